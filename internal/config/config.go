@@ -1,0 +1,101 @@
+// Package config reads, checks and writes gems' configuration file.
+package config
+
+import (
+	"time"
+
+	"github.com/robfig/cron/v3"
+
+	"github.com/gems-archive/gems/policies"
+)
+
+// Config is a checked configuration with its defaults filled in.
+type Config struct {
+	// File is the absolute path that it was read from.
+	File string
+	// StateDir is absolute, and holds the catalog, the lock and the socket.
+	StateDir string
+	Stores   []Store
+	// Rules have MinCopies and Sites filled in.
+	Rules  policies.Rules
+	Audit  Audit
+	Repair Repair
+	GC     GC
+}
+
+// Kind tells the backends apart.
+type Kind string
+
+// The kinds of store.
+const (
+	KindDir Kind = "dir"
+	KindS3  Kind = "s3"
+)
+
+// Store is one place that holds copies.
+type Store struct {
+	Name string
+	// URL is an absolute path, or s3://bucket/prefix.
+	URL  string
+	Kind Kind
+	Site string
+	// Capacity bounds what gems keeps there. Zero sets no bound.
+	Capacity int64
+	// KeepFree is how much of the medium gems leaves to its owner.
+	KeepFree int64
+	// Grace is how long the store may be unreachable before its copies are replaced.
+	Grace time.Duration
+	// Transfers bounds the reads, and the writes, in flight.
+	Transfers int
+	// StallTimeout ends a call during which no byte has moved for this long.
+	StallTimeout time.Duration
+	Price        Price
+	// VerifyBudget is the share of its bytes that scheduled verification rereads
+	// in a month, if it has an egress price.
+	VerifyBudget float64
+	// Unconfirmed marks a store that `recover` copied from the journal and that
+	// no operator has vouched for yet. It is never contacted.
+	Unconfirmed bool
+
+	Endpoint, Region     string
+	AccessKey, SecretKey Secret
+}
+
+// Price is in money per GB (10⁹ bytes): stored for a month, and read out.
+type Price struct {
+	Storage, Egress float64
+}
+
+// Audit schedules the auditor.
+type Audit struct {
+	List, Verify Schedule
+	VerifyWithin time.Duration
+}
+
+// Repair tunes the replicator.
+type Repair struct {
+	// Grace is the default for stores that set none.
+	Grace time.Duration
+	// Bandwidth is in bytes a second. Zero sets no cap.
+	Bandwidth int64
+}
+
+// GC schedules and brakes deletion.
+type GC struct {
+	Schedule        Schedule
+	Trash, Versions time.Duration
+	// MaxTrim is the share of live copies that one pass may trim unasked.
+	MaxTrim float64
+}
+
+// Schedule is a parsed cron expression.
+type Schedule struct {
+	Spec string
+	cron.Schedule
+}
+
+// Secret is a credential as written: a literal, or text with ${VAR} in it. It
+// is resolved only when a store is opened, so clients of the daemon need none.
+type Secret struct {
+	written string
+}

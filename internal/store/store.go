@@ -1,0 +1,114 @@
+// Package store is the contract between gems and a place that holds its
+// objects. A backend tries each call once and knows nothing of policy; limits,
+// stall time-outs and hash checks belong to package transfer.
+package store
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/gems-archive/gems/internal/blob"
+)
+
+// Errors are sorted by what the caller does next. Any other error means "could
+// not ask": it proves nothing about the object, and makes the store unreachable.
+// Messages name the cause and the fix, and never hold a secret.
+var (
+	// ErrNotFound: the store answered that it has no such object. An unmounted
+	// disk says so too, so callers confirm the marker before they believe it.
+	ErrNotFound = errors.New("no such object")
+	// ErrUnreadable: this object exists or may exist, but cannot be read now
+	// (permissions, an I/O error, a cold storage class).
+	ErrUnreadable = errors.New("cannot be read")
+	// ErrNoRoom: the store refuses writes because it is full, over quota or
+	// read-only. It is still a source.
+	ErrNoRoom = errors.New("takes no more data")
+	// ErrRefused: the store works, but would not write or delete this one object.
+	ErrRefused = errors.New("refused")
+)
+
+// Store holds objects under slash-separated names relative to its root. All
+// methods are safe for concurrent use and safe to repeat. Once a method has
+// returned, the store no longer touches the memory that it was given.
+type Store interface {
+	// Prepare creates the root (a folder, a bucket) if it is missing. Nothing
+	// else ever does, so that an unmounted disk is not recreated on the root disk.
+	Prepare(ctx context.Context) error
+
+	// Put writes an object durably and atomically, replacing any of that name.
+	// After a failure nothing partial remains. Only the marker and the probe may
+	// be written to a directory whose marker is gone. An empty object needs no
+	// free space.
+	Put(ctx context.Context, name string, body Body) error
+
+	// Read fills p from offset on and returns how much it read, which is less
+	// than len(p) only if the object ends sooner. It reads the medium rather than
+	// a local cache where it can.
+	Read(ctx context.Context, name string, offset int64, p []byte, tick Tick) (int, error)
+
+	// Stat describes one object.
+	Stat(ctx context.Context, name string) (Object, error)
+
+	// List calls visit for every object under folder ("" or a name that ends in
+	// "/"), in any order and from one goroutine, other people's files included.
+	// A folder that does not exist is empty. Unless List returns nil, the listing
+	// was partial.
+	List(ctx context.Context, folder string, visit func(Object) error) error
+
+	// Delete removes an object durably. A missing object is no error. Where the
+	// store keeps versions, all of them go, so that the space is really freed.
+	Delete(ctx context.Context, name string) error
+
+	// Space reports the medium's size and what is free on it.
+	Space(ctx context.Context) (Space, error)
+}
+
+// Tick is called before each chunk of a transfer, with its size. It may block,
+// to pace the transfer; an error from it ends the call. Chunks are 4 MiB at most.
+type Tick func(bytes int) error
+
+// NoTick is the Tick of a caller that does not watch.
+func NoTick(int) error { return nil }
+
+// Body is what Put writes.
+type Body struct {
+	Data []byte
+	// SHA256 is the hash of Data, for receivers that can check it.
+	SHA256 blob.Hash
+	Tick   Tick
+	// Chunk, if not zero, asks for ticks at most this many bytes apart. It is a
+	// multiple of blob.Alignment.
+	Chunk int
+}
+
+// Object describes something on a store.
+type Object struct {
+	Name     string
+	Size     int64
+	Modified time.Time
+}
+
+// Space is a medium's room, in bytes. Total is zero where it is unknown.
+type Space struct {
+	Total, Free int64
+}
+
+// Names that are not blobs or journal entries.
+const (
+	// MarkerName identifies a store.
+	MarkerName = "gems-store.json"
+	// ProbeName is written, read, listed and deleted when a store is adopted.
+	ProbeName = "gems-probe"
+	// TempFolder holds writes in progress, on stores that rename into place.
+	TempFolder = "tmp/"
+	// TempSuffix ends the name of every such write.
+	TempSuffix = ".gems-part"
+)
+
+// Advisor is a Store that can name settings of its own which undermine gems,
+// such as a bucket that keeps versions which these credentials may not delete.
+type Advisor interface {
+	// Advice returns one sentence for each, with the fix.
+	Advice(ctx context.Context) ([]string, error)
+}
