@@ -1,0 +1,163 @@
+// Package miniotest runs a real MinIO server on loopback, for tests and benchmarks.
+package miniotest
+
+import (
+	"bytes"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/minio/minio-go/v7"
+	"github.com/minio/minio-go/v7/pkg/credentials"
+)
+
+const (
+	program      = "minio"
+	startTimeout = time.Minute
+	stopTimeout  = 5 * time.Second
+	// Another process can take a free port before the server binds it.
+	startAttempts = 3
+)
+
+// Server is one MinIO process. Stop, Kill and Restart are not for concurrent use.
+type Server struct {
+	// Endpoint is http://127.0.0.1:port.
+	Endpoint             string
+	AccessKey, SecretKey string
+
+	dataDir   string
+	client    *minio.Client
+	transport *http.Transport
+	process   *exec.Cmd
+	exited    chan struct{}
+}
+
+// Start runs a server that keeps its data in dataDir, and waits until it serves.
+func Start(dataDir string) (s *Server, err error) {
+	for range startAttempts {
+		if s, err = onFreePort(dataDir); err != nil {
+			return nil, err
+		}
+		if err = s.Restart(); err == nil {
+			return s, nil
+		}
+	}
+	return nil, err
+}
+
+func onFreePort(dataDir string) (*Server, error) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return nil, err
+	}
+	address := listener.Addr().String()
+	s := &Server{
+		Endpoint: "http://" + address, AccessKey: "gems-test", SecretKey: rand.Text(),
+		dataDir: dataDir, transport: &http.Transport{DisableKeepAlives: true},
+	}
+	s.client, err = minio.New(address, &minio.Options{
+		Creds:  credentials.NewStaticV4(s.AccessKey, s.SecretKey, ""),
+		Region: "us-east-1", Transport: s.transport, MaxRetries: 1,
+	})
+	return s, errors.Join(err, listener.Close())
+}
+
+// Client returns a client with the server's root credentials.
+func (s *Server) Client() *minio.Client { return s.client }
+
+// MakeBucket creates a bucket.
+func (s *Server) MakeBucket(name string) error {
+	ctx, cancel := context.WithTimeout(context.Background(), startTimeout)
+	defer cancel()
+	return s.client.MakeBucket(ctx, name, minio.MakeBucketOptions{})
+}
+
+// Restart stops the server if it runs, and starts it on the same port and data.
+func (s *Server) Restart() error {
+	s.Stop()
+	var output bytes.Buffer
+	process := exec.Command(program, "server", "--quiet", "--address", strings.TrimPrefix(s.Endpoint, "http://"), s.dataDir)
+	// Nothing is inherited, so no setting or proxy of the caller's applies.
+	process.Env = []string{
+		"MINIO_ROOT_USER=" + s.AccessKey, "MINIO_ROOT_PASSWORD=" + s.SecretKey,
+		"MINIO_BROWSER=off", "MINIO_UPDATE=off", "MINIO_CALLHOME_ENABLE=off",
+		// Lets the data share a disk with the system.
+		"MINIO_CI_CD=on",
+		"HOME=" + filepath.Join(s.dataDir, ".minio.sys"),
+	}
+	process.Stdout, process.Stderr = &output, &output
+	process.SysProcAttr = dieWithParent()
+
+	started, exited := make(chan error), make(chan struct{})
+	go func() {
+		// The kernel signals the child when the thread that started it ends.
+		runtime.LockOSThread()
+		defer runtime.UnlockOSThread()
+		defer close(exited)
+		err := process.Start()
+		started <- err
+		if err == nil {
+			_ = process.Wait()
+		}
+	}()
+	if err := <-started; err != nil {
+		return fmt.Errorf("start MinIO: %w; install minio-server from conda-forge", err)
+	}
+	s.process, s.exited = process, exited
+	if err := s.awaitReady(); err != nil {
+		s.Kill()
+		return fmt.Errorf("start MinIO: %w\n%s", err, output.Bytes())
+	}
+	return nil
+}
+
+// awaitReady uses a signed request, which only this server can answer.
+func (s *Server) awaitReady() error {
+	ctx, cancel := context.WithTimeout(context.Background(), startTimeout)
+	defer cancel()
+	for {
+		_, err := s.client.ListBuckets(ctx)
+		if err == nil {
+			return nil
+		}
+		select {
+		case <-s.exited:
+			return errors.New("it exited")
+		case <-ctx.Done():
+			return err
+		case <-time.After(20 * time.Millisecond):
+		}
+	}
+}
+
+// Stop shuts the server down and waits for it. A stopped server stays stopped.
+func (s *Server) Stop() {
+	if s.process == nil {
+		return
+	}
+	_ = s.process.Process.Signal(syscall.SIGTERM)
+	select {
+	case <-s.exited:
+	case <-time.After(stopTimeout):
+	}
+	s.Kill()
+}
+
+// Kill ends the server as a crash would, and waits for it.
+func (s *Server) Kill() {
+	if s.process == nil {
+		return
+	}
+	_ = s.process.Process.Kill()
+	<-s.exited
+	s.process = nil
+}
