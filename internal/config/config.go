@@ -2,6 +2,8 @@
 package config
 
 import (
+	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/robfig/cron/v3"
@@ -17,10 +19,31 @@ type Config struct {
 	StateDir string
 	Stores   []Store
 	// Rules have MinCopies and Sites filled in.
-	Rules  policies.Rules
-	Audit  Audit
-	Repair Repair
-	GC     GC
+	Rules policies.Rules
+	// HasRules says that the file had a rules key, even an empty one.
+	HasRules bool
+	Audit    Audit
+	Repair   Repair
+	GC       GC
+	Prices   Prices
+	// PathEnv holds the environment variables that its paths depend on. A
+	// process needs the same values to read the file the same way.
+	PathEnv map[string]string
+
+	// writtenRules keeps the places of Rules for CheckRules.
+	writtenRules []ruleEntry
+}
+
+// Socket is where the daemon listens.
+func (c *Config) Socket() string { return filepath.Join(c.StateDir, "gemsd.sock") }
+
+// Store finds a store by name.
+func (c *Config) Store(name string) (Store, bool) {
+	i := slices.IndexFunc(c.Stores, func(s Store) bool { return s.Name == name })
+	if i < 0 {
+		return Store{}, false
+	}
+	return c.Stores[i], true
 }
 
 // Kind tells the backends apart.
@@ -57,6 +80,7 @@ type Store struct {
 	// no operator has vouched for yet. It is never contacted.
 	Unconfirmed bool
 
+	// Endpoint is http(s)://host[:port], or empty for AWS.
 	Endpoint, Region     string
 	AccessKey, SecretKey Secret
 }
@@ -64,6 +88,11 @@ type Store struct {
 // Price is in money per GB (10⁹ bytes): stored for a month, and read out.
 type Price struct {
 	Storage, Egress float64
+}
+
+// Prices hold for the whole archive: per GB-month and copy, and per hour.
+type Prices struct {
+	Storage, Compute float64
 }
 
 // Audit schedules the auditor.
@@ -78,7 +107,16 @@ type Repair struct {
 	Grace time.Duration
 	// Bandwidth is in bytes a second. Zero sets no cap.
 	Bandwidth int64
+	// Priority names the order of the queue.
+	Priority string
 }
+
+// The orders of the repair queue.
+const (
+	PriorityRisk          = "risk"
+	PriorityLastCopyFirst = "last-copy-first"
+	PriorityFIFO          = "fifo"
+)
 
 // GC schedules and brakes deletion.
 type GC struct {
@@ -92,10 +130,4 @@ type GC struct {
 type Schedule struct {
 	Spec string
 	cron.Schedule
-}
-
-// Secret is a credential as written: a literal, or text with ${VAR} in it. It
-// is resolved only when a store is opened, so clients of the daemon need none.
-type Secret struct {
-	written string
 }

@@ -1,0 +1,69 @@
+# Every key of a gems configuration. Only `stores` is required, and
+# `gemsctl init URL...` writes a short file for you. See docs/configuration.md.
+
+# The catalog, lock and socket. Keep it on a local disk, outside every store.
+state_dir: /var/lib/gems
+
+# After adding a store, run `gemsctl init`.
+stores:
+  - name: nas
+    url: /mnt/nas/gems
+    site: lab                 # stores that can be lost together; default: the name
+    capacity: 40TB            # the most that gems keeps here; default: no limit
+    keep_free: 500GB          # room left to the disk's owner; default: none
+    transfers: 4              # reads, and writes, at once; default: 4, or 6 on S3
+    stall_timeout: 60s        # give up on a call that moves no byte for this long
+
+  - name: workstation
+    url: /mnt/workstation/gems
+    site: lab
+    grace: 3d                 # off at weekends, so wait longer than repair.grace
+
+  - name: cloud
+    url: s3://lab-archive/gems
+    endpoint: https://s3.example.org      # leave out for AWS
+    region: us-east-1
+    access_key: ${ARCHIVE_KEY}            # default: ${AWS_ACCESS_KEY_ID}
+    secret_key: ${ARCHIVE_SECRET}         # default: ${AWS_SECRET_ACCESS_KEY}
+    price: {storage: 0.023, egress: 0.09} # per GB-month, per GB read
+    verify_budget: 1%         # with an egress price, the share reread each month
+    unconfirmed: false        # true, as `recover` writes it: never contact this store
+
+# The first match wins. No match means 3 copies, or 2 with under 3 stores.
+rules:
+  - name: patients
+    match: ["clinic/**"]
+    copies: 2
+    stores: [nas, workstation]  # never anywhere else
+  - name: raw
+    match: ["raw/**"]
+    copies: 3
+    sites: 2                  # the copies span at least two sites
+  - name: renders
+    match: ["img/**", "**/*.mp4"]
+    copies: 2
+    min_copies: 1             # how far copies may fall when room runs out
+    derivable: true           # can be made again, so it gives way first
+  - name: rest
+    copies: 2
+
+# Schedules are cron expressions, in UTC unless they start with CRON_TZ=Area/City.
+audit:
+  list: "@hourly"             # compare each store's listing with the catalog
+  verify: "0 2 * * *"         # reread bytes, oldest first
+  verify_within: 30d          # every copy is reread this often
+
+repair:
+  grace: 30m                  # how long a store may be away before it is replaced
+  bandwidth: 200MB            # per second; default: no cap
+  priority: risk              # or last-copy-first, or fifo
+
+gc:
+  schedule: "@daily"
+  trash: 14d                  # how long `undelete` works
+  versions: 365d              # how long what `put --replace` displaced is kept
+  max_trim: 30%               # a pass that would trim more stops and asks
+
+prices:
+  storage: 0.023              # per GB-month, for stores with no price of their own
+  compute: 0.085              # per hour

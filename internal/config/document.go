@@ -1,0 +1,133 @@
+package config
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/gems-archive/gems/client"
+)
+
+// document is the file as written. Its tags are the list of valid keys.
+type document struct {
+	Place    place
+	StateDir value        `key:"state_dir"`
+	Stores   []storeEntry `key:"stores"`
+	Rules    []ruleEntry  `key:"rules"`
+	Audit    struct {
+		Place        place
+		List         value `key:"list"`
+		Verify       value `key:"verify"`
+		VerifyWithin value `key:"verify_within"`
+	} `key:"audit"`
+	Repair struct {
+		Place     place
+		Grace     value `key:"grace"`
+		Bandwidth value `key:"bandwidth"`
+		Priority  value `key:"priority"`
+	} `key:"repair"`
+	GC struct {
+		Place    place
+		Schedule value `key:"schedule"`
+		Trash    value `key:"trash"`
+		Versions value `key:"versions"`
+		MaxTrim  value `key:"max_trim"`
+	} `key:"gc"`
+	Prices struct {
+		Place   place
+		Storage value `key:"storage"`
+		Compute value `key:"compute"`
+	} `key:"prices"`
+}
+
+type storeEntry struct {
+	Place        place
+	Name         value `key:"name"`
+	URL          value `key:"url"`
+	Site         value `key:"site"`
+	Capacity     value `key:"capacity"`
+	KeepFree     value `key:"keep_free"`
+	Grace        value `key:"grace"`
+	Transfers    value `key:"transfers"`
+	StallTimeout value `key:"stall_timeout"`
+	Price        struct {
+		Place   place
+		Storage value `key:"storage"`
+		Egress  value `key:"egress"`
+	} `key:"price"`
+	VerifyBudget value `key:"verify_budget"`
+	Unconfirmed  value `key:"unconfirmed"`
+	Endpoint     value `key:"endpoint"`
+	Region       value `key:"region"`
+	AccessKey    value `key:"access_key"`
+	SecretKey    value `key:"secret_key"`
+}
+
+type ruleEntry struct {
+	Place     place
+	Name      value   `key:"name"`
+	Match     []value `key:"match"`
+	Copies    value   `key:"copies"`
+	MinCopies value   `key:"min_copies"`
+	Sites     value   `key:"sites"`
+	Stores    []value `key:"stores"`
+	Derivable value   `key:"derivable"`
+}
+
+// value is a scalar exactly as typed, so that 007 and no stay text.
+type value struct {
+	place
+	text string
+}
+
+func (v value) given() bool { return v.text != "" }
+
+// place locates a key for messages. Text that is not in a file has no line.
+type place struct {
+	source string
+	line   int
+	key    string
+}
+
+func (p place) child(key string, line int) place {
+	return place{p.source, line, strings.TrimPrefix(p.key+"."+key, ".")}
+}
+
+func (p place) errorf(format string, args ...any) error {
+	where := p.source
+	if p.line > 0 {
+		where += fmt.Sprintf(":%d", p.line)
+	}
+	if p.key != "" {
+		where += ": " + p.key
+	}
+	return client.Errorf(client.CodeUsage, "%s: %s", where, fmt.Sprintf(format, args...))
+}
+
+// checker keeps the first error, so that a run of keys reads as a table.
+type checker struct {
+	err error
+}
+
+func (c *checker) failf(at place, format string, args ...any) {
+	if c.err == nil {
+		c.err = at.errorf(format, args...)
+	}
+}
+
+func (c *checker) require(entry place, key string, v value) {
+	if !v.given() {
+		c.failf(entry, "%s is missing; add it", key)
+	}
+}
+
+// read parses v, or returns fallback if the file leaves it out.
+func read[T any](c *checker, v value, parse func(string) (T, error), fallback T) T {
+	if !v.given() {
+		return fallback
+	}
+	parsed, err := parse(v.text)
+	if err != nil {
+		c.failf(v.place, "%v", err)
+	}
+	return parsed
+}

@@ -1,0 +1,140 @@
+package config
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/bmatcuk/doublestar/v4"
+
+	"github.com/gems-archive/gems/policies"
+)
+
+const (
+	maxRules         = 1000
+	maxPatternLength = 1024
+	// maxPatternGroups bounds matching, which tries every mix of alternatives.
+	maxPatternGroups = 4
+)
+
+var windowsSeparator = regexp.MustCompile(`\\(\*\*|[\pL\pN])`)
+
+// parsePattern spells a pattern as archive paths are spelled.
+func parsePattern(text string) (string, error) {
+	if len(text) > maxPatternLength || strings.Count(text, "{") > maxPatternGroups {
+		return "", fmt.Errorf("a pattern is limited to %d bytes and %d {…} groups; split it", maxPatternLength, maxPatternGroups)
+	}
+	if strings.HasSuffix(text, "/") {
+		text += "**"
+	}
+	pattern := strings.TrimPrefix(path.Clean("/"+text), "/")
+	switch {
+	case strings.HasPrefix(text, "!"):
+		return "", errors.New("a pattern cannot be negated; put a rule for the exceptions first")
+	case strings.TrimSpace(text) != text:
+		return "", fmt.Errorf("%q starts or ends with a space; remove it", text)
+	case windowsSeparator.MatchString(text):
+		return "", fmt.Errorf("%q has a backslash; separate folders with /", text)
+	case pattern == "" || slices.Contains(strings.Split(text, "/"), "..") || !doublestar.ValidatePattern(pattern):
+		return "", fmt.Errorf(`%q is not a valid pattern; write it like "raw/**" or "**/*.{tif,png}"`, text)
+	}
+	return pattern, nil
+}
+
+func (c *checker) rule(e ruleEntry, position int) policies.Rule {
+	c.require(e.Place, "copies", e.Copies)
+	count := countUpTo(MaxStores)
+	r := policies.Rule{
+		Name:      read(c, e.Name, parseLabel, fmt.Sprint("rule-", position)),
+		Copies:    read(c, e.Copies, count, 0),
+		Sites:     read(c, e.Sites, count, 1),
+		Derivable: read(c, e.Derivable, parseBool, false),
+	}
+	r.MinCopies = read(c, e.MinCopies, count, r.Copies)
+	for _, pattern := range e.Match {
+		r.Match = append(r.Match, read(c, pattern, parsePattern, ""))
+	}
+	for _, store := range e.Stores {
+		if slices.Contains(r.Stores, store.text) || len(r.Stores) == MaxStores {
+			c.failf(store.place, "list each store once, and at most %d", MaxStores)
+			break
+		}
+		r.Stores = append(r.Stores, read(c, store, parseStoreName, ""))
+	}
+	switch {
+	case strings.EqualFold(r.Name, policies.DefaultRule):
+		c.failf(e.Name.place, "%q is the name of the built-in rule; choose another", policies.DefaultRule)
+	case r.MinCopies > r.Copies:
+		c.failf(e.MinCopies.place, "rule %q has min_copies %d above copies %d; lower it", r.Name, r.MinCopies, r.Copies)
+	case r.Sites > r.Copies:
+		c.failf(e.Sites.place, "rule %q can never be met: %d sites need as many copies, but copies is %d", r.Name, r.Sites, r.Copies)
+	}
+	return r
+}
+
+func (c *checker) rules(entries []ruleEntry) policies.Rules {
+	var rules policies.Rules
+	for i, e := range entries {
+		if i == maxRules {
+			c.failf(e.Place, "%d rules are more than the limit of %d", len(entries), maxRules)
+			break
+		}
+		r := c.rule(e, i+1)
+		if slices.ContainsFunc(rules, func(earlier policies.Rule) bool { return strings.EqualFold(r.Name, earlier.Name) }) {
+			c.failf(cmp.Or(e.Name.place, e.Place), "there is already a rule named %q; rename one", r.Name)
+		}
+		if i > 0 && (len(rules[i-1].Match) == 0 || slices.Contains(rules[i-1].Match, "**")) {
+			c.failf(e.Place, "rule %q can never be reached, because rule %q before it matches every path; move that one last", r.Name, rules[i-1].Name)
+		}
+		rules = append(rules, r)
+	}
+	return rules
+}
+
+// CheckRules refuses a rule that the stores can never meet. The dropped stores,
+// which the catalog knows but the file no longer lists, count as present.
+func (c *Config) CheckRules(dropped []Store) error {
+	siteOf := map[string]string{}
+	for _, s := range slices.Concat(dropped, c.Stores) {
+		siteOf[s.Name] = cmp.Or(s.Site, s.Name)
+	}
+	names := slices.Sorted(maps.Keys(siteOf))
+	for i, r := range c.Rules {
+		var written ruleEntry
+		if i < len(c.writtenRules) {
+			written = c.writtenRules[i]
+		}
+		whole := cmp.Or(written.Place, place{source: c.File, key: fmt.Sprintf("rules[%d]", i)})
+		for j, name := range r.Stores {
+			if _, known := siteOf[name]; !known && len(names) > 0 {
+				if j < len(written.Stores) {
+					whole = written.Stores[j].place
+				}
+				return whole.errorf("rule %q names the unknown store %q; did you mean %q?", r.Name, name, nearest(name, names))
+			}
+		}
+		var allowed, sites []string
+		for _, name := range names {
+			if r.Allows(name) {
+				allowed, sites = append(allowed, name), append(sites, siteOf[name])
+			}
+		}
+		sites = slices.Compact(slices.Sorted(slices.Values(sites)))
+		if r.Copies > len(allowed) {
+			return cmp.Or(written.Copies.place, whole).errorf(
+				"rule %q can never be met: %d copies need as many stores, but it can use only %d (%s); add a store or lower copies",
+				r.Name, r.Copies, len(allowed), strings.Join(allowed, ", "))
+		}
+		if reach := min(len(sites), r.Copies); r.Sites > reach {
+			return cmp.Or(written.Sites.place, whole).errorf(
+				"rule %q can never be met: it asks for %d sites, but its copies can reach only %d (%s); add a store at another site or lower sites",
+				r.Name, r.Sites, reach, strings.Join(sites, ", "))
+		}
+	}
+	return nil
+}

@@ -1,0 +1,87 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"regexp"
+	"strings"
+
+	"github.com/gems-archive/gems/client"
+)
+
+const hiddenSecret = "[secret]"
+
+var (
+	variableReference = regexp.MustCompile(`\$\{([A-Za-z_][A-Za-z0-9_]*)\}`)
+	unbracedVariable  = regexp.MustCompile(`^\$[A-Z_][A-Z0-9_]*$`)
+)
+
+// Secret is a credential as written: a literal, or text with ${VAR} in it. It
+// is resolved only when a store is opened, so clients of the daemon need none.
+type Secret struct {
+	// written is a pointer because fmt skips Format for a Secret in an
+	// unexported field, and would print a string.
+	written    *string
+	store, key string
+}
+
+// NewSecret makes the credential that the named store has under key.
+func NewSecret(store, key, written string) Secret {
+	return Secret{written: &written, store: store, key: key}
+}
+
+func (s Secret) text() string {
+	if s.written == nil {
+		return ""
+	}
+	return *s.written
+}
+
+// Variables names the environment variables that Resolve reads.
+func (s Secret) Variables() []string {
+	var names []string
+	for _, match := range variableReference.FindAllStringSubmatch(s.text(), -1) {
+		names = append(names, match[1])
+	}
+	return names
+}
+
+// Resolve returns the credential, with each ${VAR} read from the environment.
+func (s Secret) Resolve() (string, error) {
+	for _, name := range s.Variables() {
+		if os.Getenv(name) == "" {
+			return "", client.Errorf(client.CodeUsage,
+				"store %s: %s needs the environment variable %s, which is unset or empty; export it, or for the service add it to the credentials file",
+				s.store, s.key, name)
+		}
+	}
+	return variableReference.ReplaceAllStringFunc(s.text(), func(reference string) string {
+		return os.Getenv(strings.Trim(reference, "${}"))
+	}), nil
+}
+
+// reference returns the secret if it is one ${VAR} and so reveals nothing.
+func (s Secret) reference() string {
+	if text := s.text(); variableReference.FindString(text) == text {
+		return text
+	}
+	return ""
+}
+
+// String returns a placeholder.
+func (Secret) String() string { return hiddenSecret }
+
+// Format prints a placeholder under every verb.
+func (Secret) Format(f fmt.State, _ rune) { _, _ = io.WriteString(f, hiddenSecret) }
+
+// MarshalText gives encoders a placeholder.
+func (Secret) MarshalText() ([]byte, error) { return []byte(hiddenSecret), nil }
+
+func parseCredential(text string) (string, error) {
+	if unbracedVariable.MatchString(text) || strings.Contains(variableReference.ReplaceAllString(text, "x"), "${") {
+		return "", errors.New("write an environment variable as ${NAME}, with letters, digits and _ between the braces")
+	}
+	return text, nil
+}
