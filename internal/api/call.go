@@ -1,0 +1,182 @@
+package api
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"runtime/debug"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"github.com/gems-archive/gems/client"
+	"github.com/gems-archive/gems/internal/wire"
+)
+
+const (
+	// watchEvery is how often a call sends progress and looks for a hang-up.
+	watchEvery = 50 * time.Millisecond
+	// farewellWait is how long a call that is over waits for a slow client.
+	farewellWait = 2 * time.Second
+)
+
+var errHungUp = errors.New("the client cancelled the call or went away")
+
+// call is the daemon's end of one upgraded connection.
+type call struct {
+	ctx      context.Context
+	cancel   context.CancelCauseFunc
+	log      zerolog.Logger
+	conn     *net.UnixConn
+	raw      syscall.RawConn
+	in       *wire.Reader
+	out      *wire.Writer
+	progress progressQueue
+}
+
+func (s *server) accept(conn net.Conn, method, protocol string) (*call, error) {
+	socket, ok := conn.(*net.UnixConn)
+	if !ok {
+		return nil, errors.New("only a Unix socket tells who is calling")
+	}
+	raw, err := socket.SyscallConn()
+	if err != nil {
+		return nil, err
+	}
+	caller, err := peerName(raw)
+	if err != nil {
+		return nil, fmt.Errorf("identify the caller: %w", err)
+	}
+	wire.Widen(socket)
+	if _, err := fmt.Fprintf(socket, "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: %s\r\n\r\n", protocol); err != nil {
+		return nil, err
+	}
+	c := &call{conn: socket, raw: raw, in: wire.NewReader(socket), out: wire.NewWriter(socket)}
+	c.log = s.log.With().Str("call", method).Str("caller", caller).Logger()
+	c.ctx, c.cancel = context.WithCancelCause(client.WithCaller(s.ctx, caller))
+	return c, nil
+}
+
+// conduct reads the request, has do answer it, and sends the result. The work is
+// cancelled once the client has been gone for longer than patience.
+func conduct[Request, Reply any](c *call, patience time.Duration, do func(Request) (Reply, error)) {
+	started := time.Now()
+	var result wire.Result[Reply]
+	err := c.guard(patience, func() error {
+		var req Request
+		if err := c.readRequest(&req); err != nil {
+			return err
+		}
+		var err error
+		result.Reply, err = do(req)
+		return err
+	})
+	if errors.Is(err, context.Canceled) && c.ctx.Err() != nil {
+		err = context.Cause(c.ctx)
+	}
+	c.log.Debug().Err(err).Dur("took", time.Since(started)).Msg("call ended")
+	if err != nil {
+		result.Failure = &wire.Failure{Code: string(client.CodeOf(err)), Message: err.Error()}
+	}
+	c.finish(&result)
+}
+
+func (c *call) readRequest(into any) error {
+	late := time.AfterFunc(requestWait, func() { c.cancel(fmt.Errorf("no request came within %s", requestWait)) })
+	defer late.Stop()
+	err := c.in.Expect(wire.KindRequest)
+	if err == nil {
+		err = c.in.Decode(into, wire.MaxRequest)
+	}
+	if err != nil {
+		return c.streamError(err)
+	}
+	return nil
+}
+
+// streamError explains a failed read or write. A lost client cancels the call.
+func (c *call) streamError(err error) error {
+	if errors.Is(err, wire.ErrMalformed) {
+		return client.Errorf(client.CodeUsage, "gemsd refused the request: %v", err)
+	}
+	c.cancel(errHungUp)
+	return c.ctx.Err()
+}
+
+// guard runs work beside the watcher, and turns a panic into an error.
+func (c *call) guard(patience time.Duration, work func() error) (err error) {
+	done := make(chan struct{})
+	var watcher sync.WaitGroup
+	watcher.Go(func() { c.watch(done, patience) })
+	defer watcher.Wait()
+	defer close(done)
+	// Not the watcher's job, as the watcher itself may be stuck in a write.
+	context.AfterFunc(c.ctx, func() {
+		_ = c.conn.SetReadDeadline(time.Now())
+		_ = c.conn.SetWriteDeadline(time.Now().Add(farewellWait))
+	})
+	defer func() {
+		if cause := recover(); cause != nil {
+			c.log.Error().Str("panic", fmt.Sprint(cause)).Bytes("stack", debug.Stack()).Msg("call panicked")
+			err = errors.New("gemsd hit an internal error; its log has the details for a bug report")
+		}
+	}()
+	return work()
+}
+
+func (c *call) watch(done <-chan struct{}, patience time.Duration) {
+	tick := time.NewTicker(watchEvery)
+	defer tick.Stop()
+	lastSeen := time.Now()
+	for {
+		select {
+		case <-done:
+			return
+		case <-tick.C:
+		}
+		if !peerHungUp(c.raw) {
+			lastSeen = time.Now()
+		} else if time.Since(lastSeen) > patience {
+			c.cancel(errHungUp)
+		}
+		if c.ctx.Err() == nil {
+			c.sendProgress()
+		}
+	}
+}
+
+// finish sends the result. If that fails, there is nobody left to tell.
+func (c *call) finish(result any) {
+	if c.ctx.Err() != nil {
+		_ = c.conn.SetWriteDeadline(time.Now().Add(farewellWait))
+	}
+	c.sendProgress()
+	if c.out.Send(wire.KindResult, result) != nil {
+		return
+	}
+	// Closing on unread data would reset the connection under the client.
+	_ = c.conn.SetReadDeadline(time.Now().Add(farewellWait))
+	_, _ = io.Copy(io.Discard, c.conn)
+}
+
+func (c *call) sendProgress() {
+	for _, p := range c.progress.take() {
+		_ = c.out.Send(wire.KindProgress, &p) // The watcher notices a lost client.
+	}
+}
+
+// sendPieces is the client.Sink of a Fetch.
+func (c *call) sendPieces(pieces []client.Piece) error {
+	sent := make([]wire.Piece, len(pieces))
+	for i, p := range pieces {
+		sent[i] = wire.Piece{ID: int64(p.ID), Offset: p.Offset, Data: p.Data, Lost: p.Lost}
+	}
+	if err := c.out.SendPieces(sent); err != nil {
+		return c.streamError(err)
+	}
+	return nil
+}

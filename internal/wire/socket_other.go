@@ -1,0 +1,7 @@
+//go:build !linux
+
+package wire
+
+import "os"
+
+const folderFlags = os.O_RDONLY
