@@ -1,0 +1,94 @@
+package s3
+
+import (
+	"cmp"
+	"context"
+	"encoding/base64"
+	"io"
+	"io/fs"
+	"sync"
+
+	"github.com/minio/minio-go/v7"
+	"github.com/minio/minio-go/v7/pkg/s3utils"
+
+	"github.com/gems-archive/gems/internal/store"
+)
+
+// chunkSize keeps ticks frequent enough that a slow link does not look stalled.
+const chunkSize = 256 << 10
+
+// Put implements store.Store. The body's hash goes into the signed request, so
+// the server checks the bytes and the client hashes nothing.
+func (s *Store) Put(ctx context.Context, name string, body store.Body) error {
+	key, err := s.key(name)
+	if err != nil {
+		return err
+	}
+	// The option turns off only the chunk-by-chunk signature.
+	options := minio.PutObjectOptions{DisableContentSha256: true}
+	hash := ""
+	if !body.SHA256.IsZero() {
+		hash = body.SHA256.String()
+		if s3utils.IsAmazonEndpoint(*s.client.EndpointURL()) {
+			// AWS demands this form as well in buckets with object lock.
+			options.UserMetadata = map[string]string{minio.ChecksumSHA256.Key(): base64.StdEncoding.EncodeToString(body.SHA256[:])}
+		}
+	}
+	source := &upload{rest: body.Data, chunk: min(cmp.Or(body.Chunk, chunkSize), chunkSize), tick: body.Tick}
+	receipt, err := s.client.PutObject(ctx, s.bucket, key, source, int64(len(body.Data)), "", hash, options)
+	if stop := source.detach(); stop != nil {
+		return stop
+	}
+	if err == nil && receipt.ETag == "" {
+		err = errNotS3
+	}
+	return s.explain(writing, name, err)
+}
+
+// upload lends a body to the HTTP client, which may go on reading after the
+// request has failed.
+type upload struct {
+	mu    sync.Mutex
+	rest  []byte
+	chunk int
+	tick  store.Tick
+	// announced is how much of rest has been ticked.
+	announced int
+	err       error
+}
+
+func (u *upload) Read(p []byte) (int, error) {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	if u.err == nil && u.announced == 0 && len(u.rest) > 0 {
+		u.announced = min(u.chunk, len(u.rest))
+		u.err = announce(u.tick, u.announced)
+	}
+	if u.err != nil {
+		return 0, u.err
+	}
+	if len(u.rest) == 0 {
+		return 0, io.EOF
+	}
+	n := copy(p, u.rest[:u.announced])
+	u.rest, u.announced = u.rest[n:], u.announced-n
+	return n, nil
+}
+
+// detach ends all use of the body, and returns the error of its tick, if any.
+func (u *upload) detach() error {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	err := u.err
+	if len(u.rest) > 0 {
+		u.rest, u.err = nil, fs.ErrClosed
+	}
+	return err
+}
+
+func announce(tick store.Tick, bytes int) error {
+	if tick == nil {
+		return nil
+	}
+	return tick(bytes)
+}

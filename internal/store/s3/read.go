@@ -1,0 +1,106 @@
+package s3
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"slices"
+
+	"github.com/minio/minio-go/v7"
+
+	"github.com/gems-archive/gems/internal/store"
+)
+
+var errWrongRange = errors.New("the server did not send the range that was asked for; check any proxy in front of it")
+
+// Read implements store.Store.
+func (s *Store) Read(ctx context.Context, name string, offset int64, p []byte, tick store.Tick) (int, error) {
+	if len(p) == 0 {
+		_, err := s.Stat(ctx, name)
+		return 0, err
+	}
+	body, size, err := s.open(ctx, name, offset, len(p))
+	if err != nil {
+		return 0, err
+	}
+	defer func() { _ = body.Close() }()
+	done := 0
+	for chunk := range slices.Chunk(p[:size], chunkSize) {
+		if err := cmp.Or(announce(tick, len(chunk)), ctx.Err()); err != nil {
+			return done, err
+		}
+		n, err := io.ReadFull(body, chunk)
+		done += n
+		if err != nil {
+			// A server that meets a bad block in mid-body can only hang up. Asked
+			// for that block alone, it says why.
+			if cause := s.touch(ctx, name, offset+int64(done)); errors.Is(cause, store.ErrUnreadable) {
+				return done, cause
+			}
+			return done, s.explain(reading, name, err)
+		}
+	}
+	return done, nil
+}
+
+// open requests up to length bytes, and returns how many of them the object has.
+func (s *Store) open(ctx context.Context, name string, offset int64, length int) (io.ReadCloser, int, error) {
+	key, err := s.key(name)
+	if err != nil {
+		return nil, 0, err
+	}
+	var options minio.GetObjectOptions
+	if offset < 0 || options.SetRange(offset, offset+int64(length)-1) != nil {
+		return nil, 0, fmt.Errorf("read %q: offset %d is out of range", name, offset)
+	}
+	body, info, header, err := s.client.GetObject(ctx, s.bucket, key, options)
+	if codeOf(err) == "InvalidRange" {
+		return http.NoBody, 0, nil
+	}
+	if err != nil {
+		return nil, 0, s.explain(reading, name, err)
+	}
+	first, last, total := int64(0), info.Size-1, info.Size
+	if sent := header.Get("Content-Range"); sent != "" && info.Size != 0 {
+		_, err = fmt.Sscanf(sent, "bytes %d-%d/%d", &first, &last, &total)
+	}
+	size := max(min(int64(length), total-offset), 0)
+	if err != nil || total < 0 || size > 0 && (first != offset || last-first+1 < size) {
+		_ = body.Close()
+		return nil, 0, s.explain(reading, name, errWrongRange)
+	}
+	return body, int(size), nil
+}
+
+// touch asks for one byte, to learn whether and why that fails.
+func (s *Store) touch(ctx context.Context, name string, offset int64) error {
+	body, _, err := s.open(ctx, name, offset, 1)
+	if err != nil {
+		return err
+	}
+	return body.Close()
+}
+
+// Stat implements store.Store.
+func (s *Store) Stat(ctx context.Context, name string) (store.Object, error) {
+	key, err := s.key(name)
+	if err != nil {
+		return store.Object{}, err
+	}
+	info, err := s.client.StatObject(ctx, s.bucket, key, minio.StatObjectOptions{})
+	if codeOf(err) != "" {
+		// The answer to HEAD has no body, so a missing bucket looks like a missing
+		// key, and a wrong clock like a denial. GET tells them apart.
+		if cause := s.touch(ctx, name, 0); cause != nil {
+			return store.Object{}, cause
+		}
+		info, err = s.client.StatObject(ctx, s.bucket, key, minio.StatObjectOptions{})
+	}
+	if err != nil {
+		return store.Object{}, s.explain(reading, name, err)
+	}
+	return store.Object{Name: name, Size: info.Size, Modified: info.LastModified}, nil
+}
