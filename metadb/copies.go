@@ -1,0 +1,147 @@
+package metadb
+
+import (
+	"time"
+
+	"github.com/gems-archive/gems/internal/blob"
+	"github.com/gems-archive/gems/policies"
+)
+
+// CopyState is what is known of one copy.
+type CopyState string
+
+// The states of a copy. Only a good one counts.
+const (
+	Good       CopyState = "good"
+	Missing    CopyState = "missing"
+	Corrupt    CopyState = "corrupt"
+	Unreadable CopyState = "unreadable"
+	// Unsure is the intent to write or delete it.
+	Unsure CopyState = "unsure"
+)
+
+// Copy is one blob on one store.
+type Copy struct {
+	Blob    BlobID
+	Store   policies.StoreID
+	State   CopyState
+	Leaving bool
+	Size    int64
+	// Verified is when its bytes were last written or found good.
+	Verified time.Time
+}
+
+func (r *Reader) copies(where string, args ...any) []Copy {
+	var copies []Copy
+	var c Copy
+	var verified int64
+	r.each(`SELECT blob, store, state, leaving, size, verified FROM copies WHERE `+where, args, func() {
+		c.Verified = moment(verified)
+		copies = append(copies, c)
+	}, &c.Blob, &c.Store, &c.State, &c.Leaving, &c.Size, &verified)
+	return copies
+}
+
+// Copies lists a blob's copies.
+func (r *Reader) Copies(id BlobID) []Copy { return r.copies(`blob = ?`, id) }
+
+// Inventory returns what the catalog expects on a store.
+func (r *Reader) Inventory(store policies.StoreID) map[blob.Hash]Listed {
+	inventory := map[blob.Hash]Listed{}
+	var l Listed
+	var hash []byte
+	var state string
+	r.each(`SELECT b.hash, c.blob, c.size, c.state FROM copies c JOIN blobs b ON b.id = c.blob WHERE c.store = ?`, []any{store}, func() {
+		l.Good = CopyState(state) == Good
+		inventory[blob.Hash(hash)] = l
+	}, &hash, &l.Blob, &l.Size, &state)
+	return inventory
+}
+
+// Listed is a row of an inventory, kept small because there are millions.
+type Listed struct {
+	Blob BlobID
+	Size int64
+	Good bool
+}
+
+// OldestCopies returns a page of a store's copies that were last verified before
+// a time, oldest first. The next page starts after the last copy of this one.
+func (r *Reader) OldestCopies(store policies.StoreID, after Copy, before time.Time, limit int) []Copy {
+	return r.copies(`store = ? AND (verified, blob) > (?, ?) AND verified < ? AND state != 'missing' ORDER BY verified, blob LIMIT ?`,
+		store, nanos(after.Verified), after.Blob, nanos(before), limit)
+}
+
+// OldestGood finds the good copy on a store that has waited longest to be reread.
+func (r *Reader) OldestGood(store policies.StoreID) (Copy, bool) {
+	return firstOf(r.copies(`store = ? AND state = 'good' ORDER BY verified LIMIT 1`, store))
+}
+
+const upsertCopy = `INSERT INTO copies (blob, store, state, size, verified)
+	SELECT b.id, s.id, ?3, b.size, ?4 FROM blobs b, stores s WHERE b.id = ?1 AND s.id = ?2 ON CONFLICT DO `
+
+// IntendCopy records that a copy is about to be written. A damaged one keeps
+// its state until a good one has replaced it.
+func (tx *Tx) IntendCopy(id BlobID, store policies.StoreID) {
+	tx.exec(upsertCopy+`UPDATE SET state = ?3 WHERE state = 'missing'`, id, store, Unsure, 0)
+	tx.recount(id)
+}
+
+// SetCopy records a copy's state. A good one was verified just now.
+func (tx *Tx) SetCopy(id BlobID, store policies.StoreID, state CopyState) {
+	var verified time.Time
+	if state == Good {
+		verified = tx.now
+	}
+	tx.exec(upsertCopy+`UPDATE SET state = ?3, verified = iif(?3 = 'good', ?4, verified), leaving = leaving AND ?3 = 'good'`, id, store, state, nanos(verified))
+	tx.recount(id)
+}
+
+// AdoptCopy records a copy that recover listed, as written at a time. One that
+// is known to be damaged stays so.
+func (tx *Tx) AdoptCopy(id BlobID, store policies.StoreID, state CopyState, written time.Time) {
+	tx.exec(upsertCopy+`UPDATE SET state = ?3 WHERE state IN ('missing', 'unsure') OR ?3 != 'good'`, id, store, state, nanos(written))
+	tx.recount(id)
+}
+
+// Finding is what a look at a copy showed.
+type Finding struct {
+	Blob  BlobID
+	Store policies.StoreID
+	State CopyState
+	// Began is when the look began.
+	Began time.Time
+}
+
+// Observe records a finding, unless the copy has been rewritten or deleted since
+// the look began. It returns the state before, and whether it recorded anything.
+func (tx *Tx) Observe(f Finding) (CopyState, bool) {
+	c, ok := firstOf(tx.copies(`blob = ? AND store = ?`, f.Blob, f.Store))
+	if !ok || c.Verified.After(f.Began) && !c.Verified.After(tx.now) || c.State == Unsure {
+		return c.State, false
+	}
+	tx.SetCopy(f.Blob, f.Store, f.State)
+	return c.State, true
+}
+
+// DropCopy forgets a copy that is gone.
+func (tx *Tx) DropCopy(id BlobID, store policies.StoreID) {
+	tx.exec(`DELETE FROM copies WHERE blob = ? AND store = ?`, id, store)
+	tx.recount(id)
+}
+
+// DropMissing forgets the missing copies of a group that no longer lacks them.
+func (tx *Tx) DropMissing(group GroupID) {
+	tx.recount(column[BlobID](tx.Reader, `DELETE FROM copies WHERE state = 'missing' AND blob IN (SELECT id FROM blobs WHERE grp = ?) RETURNING blob`, group)...)
+}
+
+// MarkLeaving asks for a good copy to be moved off its store.
+func (tx *Tx) MarkLeaving(id BlobID, store policies.StoreID) {
+	tx.exec(`UPDATE copies SET leaving = 1 WHERE blob = ? AND store = ? AND state = 'good'`, id, store)
+	tx.recount(id)
+}
+
+// Stay takes back the leaving marks of a group.
+func (tx *Tx) Stay(group GroupID) {
+	tx.recount(column[BlobID](tx.Reader, `UPDATE copies SET leaving = 0 WHERE leaving AND blob IN (SELECT id FROM blobs WHERE grp = ?) RETURNING blob`, group)...)
+}

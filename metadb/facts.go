@@ -1,0 +1,49 @@
+package metadb
+
+import (
+	"time"
+
+	"github.com/gems-archive/gems/client"
+	"github.com/gems-archive/gems/internal/journal"
+)
+
+// Facts is what the catalog knows about the archive as a whole.
+type Facts struct {
+	// Archive is empty until init or recover has run.
+	Archive string `json:"archive"`
+	// Catalog tells this catalog from others of the same archive.
+	Catalog string `json:"catalog"`
+	// Last is the latest version that this catalog has used.
+	Last     journal.Version `json:"last"`
+	LastFile client.FileID   `json:"last_file"`
+
+	Setup      *journal.Setup `json:"setup,omitzero"`
+	SetupEntry BlobID         `json:"setup_entry,omitzero"`
+	// RuledBy is a digest of the patterns that gave the files their rules.
+	RuledBy string `json:"ruled_by,omitzero"`
+	// InheritRules lets the journal's rules stand in for a configuration with none.
+	InheritRules bool `json:"inherit_rules,omitzero"`
+
+	// Behind says why nothing may change until recover has run.
+	Behind string `json:"behind,omitzero"`
+	// UnknownRecord names a type of record that this release met and cannot read.
+	UnknownRecord string `json:"unknown_record,omitzero"`
+	// Rivals are the other controllers whose claims were last seen.
+	Rivals []string `json:"rivals,omitempty"`
+	// Moving is the mv that is under way, or was interrupted.
+	Moving client.MoveRequest `json:"moving,omitzero"`
+	// Runs has the last time that each scheduled job finished.
+	Runs map[string]time.Time `json:"runs,omitempty"`
+	// GCNote is what stopped the last gc, if a person has to know.
+	GCNote string `json:"gc_note,omitzero"`
+}
+
+// Facts returns the facts.
+func (r *Reader) Facts() Facts { return decode[Facts](r, scalar[string](r, `SELECT value FROM facts`)) }
+
+// ChangeFacts edits the facts.
+func (tx *Tx) ChangeFacts(change func(*Facts)) {
+	facts := tx.Facts()
+	change(&facts)
+	tx.exec(`REPLACE INTO facts VALUES (1, ?)`, tx.encode(facts))
+}

@@ -1,0 +1,106 @@
+package metadb
+
+import (
+	"time"
+
+	"github.com/gems-archive/gems/client"
+	"github.com/gems-archive/gems/policies"
+)
+
+// Store is what the catalog remembers of a store.
+type Store struct {
+	ID policies.StoreID `json:"-"`
+	// Used is the size of its copies, kept by the catalog itself.
+	Used int64 `json:"-"`
+
+	Name string `json:"name"`
+	// Marker is the store id in its marker.
+	Marker string `json:"marker"`
+	Site   string `json:"site"`
+
+	// DownSince is zero while the store is reachable.
+	DownSince  time.Time `json:"down_since,omitzero"`
+	DownReason string    `json:"down_reason,omitzero"`
+	// Refusal is why it last turned a write away, while that still holds.
+	Refusal string `json:"refusal,omitzero"`
+	// Paused lasts until PausedUntil, if that is set.
+	Paused      bool      `json:"paused,omitzero"`
+	PausedUntil time.Time `json:"paused_until,omitzero"`
+	Draining    bool      `json:"draining,omitzero"`
+	// Unread stores were out of reach during recover.
+	Unread bool `json:"unread,omitzero"`
+
+	// Medium is Used plus the free space when last asked, and Total the medium's
+	// size. Both are zero where they are unknown.
+	Medium int64 `json:"medium,omitzero"`
+	Total  int64 `json:"total,omitzero"`
+
+	Listed       time.Time     `json:"listed,omitzero"`
+	Unknown      int64         `json:"unknown,omitzero"`
+	UnknownNames []client.Path `json:"unknown_names,omitempty"`
+	Advice       []string      `json:"advice,omitempty"`
+	// SampledUntil is the time up to which its verification budget is spent.
+	SampledUntil time.Time `json:"sampled_until,omitzero"`
+}
+
+// Stores lists the stores that have not been forgotten.
+func (r *Reader) Stores() []Store {
+	var stores []Store
+	var id policies.StoreID
+	var used int64
+	var state string
+	r.each(`SELECT id, used, state FROM stores ORDER BY id`, nil, func() {
+		s := decode[Store](r, state)
+		s.ID, s.Used = id, used
+		stores = append(stores, s)
+	}, &id, &used, &state)
+	return stores
+}
+
+// AddStore registers a store under the lowest free id. It reports false if
+// there is none.
+func (tx *Tx) AddStore(s Store) (policies.StoreID, bool) {
+	free := ^policies.Set(0)
+	for _, other := range tx.Stores() {
+		free &^= policies.Only(other.ID)
+	}
+	for id := range free.All() {
+		tx.exec(`INSERT INTO stores (id, state) VALUES (?, ?)`, id, tx.encode(s))
+		return id, true
+	}
+	return 0, false
+}
+
+// ChangeStore edits a store, if it is still known.
+func (tx *Tx) ChangeStore(id policies.StoreID, change func(*Store)) {
+	for _, s := range tx.Stores() {
+		if s.ID == id {
+			change(&s)
+			tx.exec(`UPDATE stores SET state = ? WHERE id = ?`, tx.encode(s), id)
+		}
+	}
+}
+
+// LoseStore records that none of a store's copies exists any more.
+func (tx *Tx) LoseStore(id policies.StoreID) {
+	tx.recount(column[BlobID](tx.Reader, `UPDATE copies SET state = 'missing', leaving = 0 WHERE store = ? RETURNING blob`, id)...)
+}
+
+// ForgetStore removes a store and its copies from the catalog.
+func (tx *Tx) ForgetStore(id policies.StoreID) {
+	tx.recount(column[BlobID](tx.Reader, `DELETE FROM copies WHERE store = ? RETURNING blob`, id)...)
+	tx.exec(`DELETE FROM stores WHERE id = ?`, id)
+}
+
+// growthDays is how far back "the present growth" looks.
+const growthDays = 30
+
+// Growth is how many bytes a day the store has gained of late.
+func (r *Reader) Growth(id policies.StoreID) int64 {
+	return scalar[int64](r, `SELECT (s.used - g.used) / (unixepoch() / 86400 - g.day + 1)
+		FROM growth g JOIN stores s ON s.id = g.store
+		WHERE g.store = ? AND g.day > unixepoch() / 86400 - ? ORDER BY g.day LIMIT 1`, id, growthDays)
+}
+
+// RestartGrowth keeps what recover found from counting as growth.
+func (tx *Tx) RestartGrowth() { tx.exec(`DELETE FROM growth`) }

@@ -1,0 +1,100 @@
+package policies
+
+import (
+	"cmp"
+	"slices"
+)
+
+// Trim says which copies of a needed blob may be deleted, and why.
+type Trim struct {
+	// Moved copies are on stores that drain or that they were told to leave.
+	Moved Set
+	// Shed copies go under disk pressure, though the count then falls below Copies.
+	Shed Set
+	// Surplus copies are more than any demand needs, or on a store that none allows.
+	Surplus Set
+	// Litter is corrupt or half-made copies that good ones have replaced.
+	Litter Set
+	// Keep has to be reread before anything is deleted.
+	Keep Set
+}
+
+// All is every copy that may go.
+func (t Trim) All() Set { return t.Moved | t.Shed | t.Surplus | t.Litter }
+
+// Trim finds the copies that no demand needs. Only good copies in reach count
+// as keepers, and a paused store is neither trimmed nor relied on.
+func (w *World) Trim(h Holding, size int64) Trim {
+	keep := h.Good & w.Reachable &^ w.Paused
+	needs := w.Needs(h)
+	if len(needs) == 0 || keep == 0 {
+		return Trim{}
+	}
+	permitted, leaving := w.Permitted(h), h.Leaving|w.Draining
+	if h.Journal {
+		return w.trimEntry(h, keep, permitted)
+	}
+	order := slices.Collect(keep.All())
+	slices.SortStableFunc(order, func(a, b StoreID) int {
+		return cmp.Or(
+			first(!permitted.Has(a), !permitted.Has(b)),
+			first(leaving.Has(a), leaving.Has(b)),
+			first(w.Stores[a].Priced, w.Stores[b].Priced),
+			cmp.Compare(w.Stores[b].Fullness(0), w.Stores[a].Fullness(0)))
+	})
+	var t Trim
+	// A copy that is about to leave must not make one that stays look surplus.
+	for _, id := range order {
+		rest := keep &^ Only(id)
+		switch {
+		case leaving.Has(id) && w.Satisfied(h, rest):
+			t.Moved |= Only(id)
+		case !leaving.Has(id) && (!permitted.Has(id) && w.Satisfied(h, rest) || w.Satisfied(h, rest&permitted&^leaving)):
+			t.Surplus |= Only(id)
+		case h.Leaving.Has(id) && w.sheds(h, size, id, rest):
+			t.Shed |= Only(id)
+		default:
+			continue
+		}
+		keep = rest
+	}
+	if w.Satisfied(h, keep) {
+		t.Litter = (h.Corrupt | h.Unsure) & w.Reachable &^ w.Paused
+	}
+	t.Keep = keep
+	return t
+}
+
+// sheds reports whether a copy may go without replacement: its store is
+// pressed, no other has room, and min_copies still holds.
+func (w *World) sheds(h Holding, size int64, id StoreID, rest Set) bool {
+	return w.Stores[id].Fullness(0) > FillTo && len(w.Targets(Placement{Holding: h, Size: size})) == 0 &&
+		!slices.ContainsFunc(w.Needs(h), func(need Need) bool { return !w.Meets(need.Reduced(), rest) })
+}
+
+// trimEntry lets a journal entry leave a store once it is on as many others as
+// its rule's data needs, or on all of them.
+func (w *World) trimEntry(h Holding, held, permitted Set) Trim {
+	home := permitted &^ w.Draining
+	keep, wanted := held&home, w.Need(Demand{Rule: cmp.Or(h.Demands[0].Rule, DefaultRule)}).Copies
+	if keep == 0 || keep != home && keep.Len() < wanted {
+		return Trim{}
+	}
+	away := w.Reachable &^ (w.Paused | home)
+	return Trim{Moved: h.Good & away, Litter: (h.Corrupt | h.Unsure) & away, Keep: keep}
+}
+
+// Derivable reports whether everything in the blob could be made again.
+func (w *World) Derivable(h Holding) bool {
+	return !slices.ContainsFunc(w.Needs(h), func(need Need) bool { return !need.Derivable })
+}
+
+// CanLeave reports whether telling the copy on this store to leave would free
+// its space: it can be moved, trimmed or shed.
+func (w *World) CanLeave(h Holding, size int64, id StoreID) bool {
+	h.Leaving |= Only(id)
+	for _, target := range w.Targets(Placement{Holding: h, Size: size}) {
+		h.Good |= Only(target)
+	}
+	return !h.Journal && w.Trim(h, size).All().Has(id)
+}

@@ -1,0 +1,139 @@
+package policies
+
+import (
+	"iter"
+	"math"
+	"math/bits"
+	"slices"
+)
+
+// MaxStores is how many stores a Set can hold.
+const MaxStores = 64
+
+// StoreID numbers a store within one catalog.
+type StoreID uint8
+
+// Set is a set of stores.
+type Set uint64
+
+// Only is the set of one store.
+func Only(id StoreID) Set { return 1 << id }
+
+// Has reports whether id is in the set.
+func (s Set) Has(id StoreID) bool { return s&Only(id) != 0 }
+
+// Len counts the stores.
+func (s Set) Len() int { return bits.OnesCount64(uint64(s)) }
+
+// All yields the stores in order of id.
+func (s Set) All() iter.Seq[StoreID] {
+	return func(yield func(StoreID) bool) {
+		for ; s != 0 && yield(StoreID(bits.TrailingZeros64(uint64(s)))); s &= s - 1 {
+		}
+	}
+}
+
+// Unlimited is the Limit of a store whose size is not known.
+const Unlimited = math.MaxInt64 / 2
+
+// Store is what the policies know of a store.
+type Store struct {
+	Name, Site string
+	// Used is what gems holds there, and Limit how far its data may grow.
+	Used, Limit int64
+	Priced      bool
+}
+
+// Room is what data may still take. It is negative past the limit.
+func (s Store) Room() int64 { return s.Limit - s.Used }
+
+// Fullness is the share of the limit that would be used with extra bytes more.
+func (s Store) Fullness(extra int64) float64 { return float64(s.Used+extra) / float64(max(s.Limit, 1)) }
+
+// World is the rules and the state of the stores at one moment.
+type World struct {
+	Rules  Rules
+	Stores [MaxStores]Store
+	// Known holds every store that has not been forgotten.
+	Known Set
+	// Only the copies on Reachable stores count.
+	Reachable Set
+	// InGrace stores are unreachable, but may be back soon.
+	InGrace Set
+	// Refusing stores answered a write with "full" or "read-only".
+	Paused, Draining, Refusing Set
+}
+
+// Writable is the stores that may be sent something now.
+func (w *World) Writable() Set { return w.Reachable &^ (w.Paused | w.Draining | w.Refusing) }
+
+// Names lists the stores of a set.
+func (w *World) Names(set Set) []string {
+	var names []string
+	for id := range set.All() {
+		names = append(names, w.Stores[id].Name)
+	}
+	return names
+}
+
+// Sites counts the distinct sites in a set.
+func (w *World) Sites(set Set) int {
+	sites := make([]string, 0, 8)
+	for id := range set.All() {
+		if site := w.Stores[id].Site; !slices.Contains(sites, site) {
+			sites = append(sites, site)
+		}
+	}
+	return len(sites)
+}
+
+// Demand is one reason to keep a blob: files under a rule, with their own count
+// if Copies is not zero.
+type Demand struct {
+	Rule   string `json:"rule"`
+	Copies int    `json:"copies,omitzero"`
+}
+
+// Need is a Demand in numbers.
+type Need struct {
+	Copies, MinCopies, Sites int
+	Allowed                  Set
+	Derivable                bool
+}
+
+// Need resolves a demand. A rule that is no longer configured allows no store,
+// so its data neither spreads nor is trimmed until it has a rule again.
+func (w *World) Need(d Demand) Need {
+	need := Need{Copies: 1, MinCopies: 1, Sites: 1}
+	if i := slices.IndexFunc(w.Rules, func(r Rule) bool { return r.Name == d.Rule }); i >= 0 {
+		r := w.Rules[i]
+		need = Need{Copies: r.Copies, MinCopies: r.MinCopies, Sites: r.Sites, Derivable: r.Derivable}
+		for id := range w.Known.All() {
+			if r.Allows(w.Stores[id].Name) {
+				need.Allowed |= Only(id)
+			}
+		}
+	} else if d.Rule == DefaultRule {
+		need.Allowed, need.Copies = w.Known, 3
+		if w.Known.Len() < 3 {
+			need.Copies = 2
+		}
+		need.MinCopies = need.Copies
+	}
+	if d.Copies > 0 {
+		need.Copies, need.MinCopies, need.Sites = d.Copies, d.Copies, min(need.Sites, d.Copies)
+	}
+	return need
+}
+
+// Meets reports whether copies on these stores satisfy the need.
+func (w *World) Meets(need Need, holders Set) bool {
+	holders &= need.Allowed
+	return holders.Len() >= need.Copies && (need.Sites <= 1 || w.Sites(holders) >= need.Sites)
+}
+
+// Reduced is the need under disk pressure.
+func (n Need) Reduced() Need {
+	n.Copies = n.MinCopies
+	return n
+}
