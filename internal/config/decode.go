@@ -153,6 +153,8 @@ func (w *walker) scalar(n *yaml.Node, at place) value {
 		w.failf(at, "expected a single value; put quotes round text that starts with [ or {")
 	case !strings.HasPrefix(n.ShortTag(), "!!"):
 		w.failf(at, "YAML reads a leading ! as a tag; put quotes round the value")
+	case n.ShortTag() == "!!binary":
+		w.failf(at, "the value is not UTF-8 text; rename it")
 	case isNull(n) || strings.TrimSpace(n.Value) == "":
 		w.failf(at, "the value is empty; give one or remove the key")
 	case strings.ContainsFunc(n.Value, isHidden):

@@ -99,7 +99,8 @@ func (r resolver) defaultStateDir(file string) (string, error) {
 	if file == systemFile {
 		return systemStateDir, nil
 	}
-	sum := sha256.Sum256([]byte(throughLinks(filepath.Dir(file)) + "/" + filepath.Base(file)))
+	// Two routes to the file's folder must find the same catalog.
+	sum := sha256.Sum256([]byte(ThroughLinks(filepath.Dir(file)) + "/" + filepath.Base(file)))
 	name := fmt.Sprintf("%s-%x", slug(strings.TrimSuffix(filepath.Base(file), filepath.Ext(file))), sum[:6])
 	if dir := os.Getenv("XDG_STATE_HOME"); filepath.IsAbs(dir) {
 		r.used["XDG_STATE_HOME"] = dir
@@ -108,14 +109,13 @@ func (r resolver) defaultStateDir(file string) (string, error) {
 	return r.path("~/.local/state/gems/" + name)
 }
 
-// throughLinks resolves the links in as much of dir as exists, so that two
-// routes to one file find the same catalog.
-func throughLinks(dir string) string {
+// ThroughLinks resolves the links in as much of dir as exists.
+func ThroughLinks(dir string) string {
 	if resolved, err := filepath.EvalSymlinks(dir); err == nil {
 		return resolved
 	}
 	if parent := filepath.Dir(dir); parent != dir {
-		return filepath.Join(throughLinks(parent), filepath.Base(dir))
+		return filepath.Join(ThroughLinks(parent), filepath.Base(dir))
 	}
 	return dir
 }
