@@ -1,0 +1,165 @@
+//go:build linux
+
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+// bench is one run of this program.
+type bench struct {
+	options
+	scratch string
+	// cold says that the page cache can be dropped.
+	cold   bool
+	report *report
+}
+
+// job is a scenario, what to do with it, and the rows that it feeds.
+type job struct {
+	scenario
+	rows   []string
+	run    func(context.Context, *arena) error
+	racing bool
+}
+
+func (b *bench) wants(rowName string) bool {
+	return slices.ContainsFunc(b.rows, func(r row) bool { return r.Name == rowName })
+}
+
+func (b *bench) progress(format string, args ...any) {
+	if b.verbose {
+		log.Printf(format, args...)
+	}
+}
+
+// plan lists the jobs that the options ask for.
+func (b *bench) plan() []job {
+	var jobs []job
+	races := standardScenarios
+	if b.extra {
+		races = slices.Concat(races, extraScenarios)
+	}
+	for _, s := range races {
+		var rows []string
+		for _, t := range tasks {
+			if b.wants(t.row) && s.includes(t) {
+				rows = append(rows, t.row)
+			}
+		}
+		jobs = append(jobs, job{scenario: s, rows: slices.Compact(rows), run: b.race, racing: true})
+	}
+	for _, s := range memoryScenarios {
+		jobs = append(jobs, job{scenario: s, rows: []string{rowMemory}, run: b.memory})
+	}
+	for _, s := range recoverScenarios {
+		jobs = append(jobs, job{scenario: s, rows: []string{rowRecover}, run: b.recovery})
+	}
+	return slices.DeleteFunc(jobs, func(j job) bool {
+		return !slices.ContainsFunc(j.rows, b.wants) || !strings.Contains(j.name, b.match)
+	})
+}
+
+func measure(ctx context.Context, opts options) (err error) {
+	b := &bench{options: opts, report: &report{out: os.Stdout, runs: opts.runs, rows: slices.Clone(opts.rows)}}
+	if b.json {
+		b.report.out = os.Stderr
+	}
+	dir, err := filepath.Abs(b.dir)
+	if err != nil {
+		return err
+	}
+	if b.scratch, err = os.MkdirTemp(dir, "gems-bench-"); err != nil {
+		return fmt.Errorf("%w; choose another folder with --dir", err)
+	}
+	defer func() { err = errors.Join(err, os.RemoveAll(b.scratch)) }()
+	jobs := b.plan()
+	if err := b.readyPrograms(ctx, jobs); err != nil {
+		return err
+	}
+	b.cold = dropCache() == nil
+	b.report.begin(b.conditions())
+	for _, j := range jobs {
+		if ctx.Err() != nil {
+			break
+		}
+		if err := b.play(ctx, j.scenario, j.run); err != nil {
+			for _, row := range j.rows {
+				b.report.add(row, result{Name: j.name, Error: err.Error()})
+			}
+		}
+	}
+	rows := b.report.end()
+	if b.json {
+		if err := json.MarshalWrite(os.Stdout, rows, json.Deterministic(true), jsontext.Multiline(true), jsontext.AllowInvalidUTF8(true)); err != nil {
+			return err
+		}
+		fmt.Println()
+	}
+	if b.report.failed {
+		return errors.New("some cases failed, for the reasons above")
+	}
+	return ctx.Err()
+}
+
+// readyPrograms builds gems, finds the others, and keeps them all in memory.
+func (b *bench) readyPrograms(ctx context.Context, jobs []job) (err error) {
+	var programs []string
+	for _, j := range jobs {
+		if j.s3 {
+			programs = append(programs, "minio")
+		}
+		if j.racing && !b.noPeers {
+			programs = append(programs, "rclone", "restic")
+		}
+		if j.s3 && !b.noPeers {
+			programs = append(programs, "s5cmd")
+		}
+	}
+	slices.Sort(programs)
+	for _, name := range slices.Compact(programs) {
+		path, err := exec.LookPath(name)
+		if err != nil {
+			return fmt.Errorf("%w; conda-forge has minio-server, rclone, restic and s5cmd, and --no-peers --case dir needs none", err)
+		}
+		if err := keepWarm(path); err != nil {
+			return err
+		}
+	}
+	if b.bin == "" {
+		const commands = "github.com/gems-archive/gems/cmd/"
+		b.bin = filepath.Join(b.scratch, "bin")
+		if _, err := goTool(ctx, "build", "-o", b.bin+"/", commands+"gemsctl", commands+"gemsd"); err != nil {
+			return err
+		}
+	}
+	if b.bin, err = filepath.Abs(b.bin); err != nil {
+		return err
+	}
+	return errors.Join(keepWarm(filepath.Join(b.bin, "gemsctl")), keepWarm(filepath.Join(b.bin, "gemsd")))
+}
+
+// conditions is the sentence above the table.
+func (b *bench) conditions() string {
+	text := fmt.Sprintf("Seconds with the final sync, median of %d, on %s.", b.runs, describeMachine())
+	if b.cold {
+		text += " The page cache was dropped before each run."
+	} else {
+		text += " **The page cache could not be dropped**, which needs root."
+	}
+	if b.shrink > 1 {
+		text += fmt.Sprintf(" **The data is 1/%d of its proper size.**", b.shrink)
+	}
+	return text
+}
