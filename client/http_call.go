@@ -86,6 +86,7 @@ func (c *remoteCall) upgrade(method, protocol string) error {
 	if err != nil {
 		return c.broken(err)
 	}
+	defer func() { _ = resp.Body.Close() }()
 	switch resp.StatusCode {
 	case http.StatusSwitchingProtocols:
 		return nil
