@@ -1,0 +1,37 @@
+// Command gemsd audits and repairs an archive unattended, and answers gemsctl.
+package main
+
+import (
+	"context"
+	"errors"
+	"os"
+
+	"github.com/rs/zerolog"
+
+	"github.com/gems-archive/gems/internal/config"
+	"github.com/gems-archive/gems/internal/engine"
+)
+
+func main() {
+	os.Exit(execute(os.Args[1:], os.Stdout, os.Stderr, configure))
+}
+
+// configure reads the configuration, and prepares a daemon that follows it.
+func configure(configFlag string, log zerolog.Logger) (*daemon, error) {
+	path, err := config.Find(configFlag)
+	if err != nil {
+		return nil, err
+	}
+	cfg, err := config.Load(path)
+	if err != nil {
+		return nil, err
+	}
+	return &daemon{
+		socket: cfg.Socket(),
+		log:    log,
+		open: func(ctx context.Context) (archive, error) {
+			return engine.Open(ctx, cfg, engine.Options{Mode: engine.Daemon, Log: log})
+		},
+		locked: func(err error) bool { return errors.Is(err, engine.ErrLocked) },
+	}, nil
+}
