@@ -31,6 +31,16 @@ var (
 	keyWord         = regexp.MustCompile(`^[\pL\pN_ .-]{0,40}`)
 )
 
+// commonSlips come from editors and from pasting, and are hard to see.
+var commonSlips = []struct {
+	pattern       *regexp.Regexp
+	problem, hint string
+}{
+	{regexp.MustCompile(`(?m)^ *\t`), "the line is indented with a tab", "use spaces"},
+	{regexp.MustCompile(`(?m)^[^#\n]*\x{A0}`), "the line has a no-break space", "type its spaces again"},
+	{regexp.MustCompile("(?m)^```"), "the line is a Markdown fence", "remove it"},
+}
+
 // decode reads YAML into a document whose values know their places. Lines are
 // left out for generated text, which the user cannot open.
 func decode(source string, data []byte, withLines bool) (*document, error) {
@@ -93,9 +103,9 @@ func explainSyntax(at place, data []byte, err error) error {
 	case strings.Contains(problem, "UTF") || strings.Contains(problem, "Unicode") || strings.Contains(problem, "control characters"):
 		hint = "save the file as UTF-8 text"
 	default:
-		for i, line := range bytes.Split(data, []byte("\n")) {
-			if bytes.HasPrefix(bytes.TrimLeft(line, " "), []byte("\t")) {
-				at.line, problem, hint = i+1, "the line is indented with a tab", "use spaces"
+		for _, slip := range commonSlips {
+			if found := slip.pattern.FindIndex(data); found != nil {
+				at.line, problem, hint = 1+bytes.Count(data[:found[0]], []byte("\n")), slip.problem, slip.hint
 				break
 			}
 		}

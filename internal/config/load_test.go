@@ -158,6 +158,8 @@ func TestRefusals(t *testing.T) {
 		{"# nothing\n", "is empty"},
 		{"gc: {}", "stores: none"},
 		{"stores:\n\t- name: a\n", "gems.yaml:2: not valid YAML: the line is indented with a tab"},
+		{"state_dir:\u00a0/x\n" + twoStores, ":1: not valid YAML: the line has a no-break space"},
+		{"```yaml\n" + twoStores, "Markdown fence"},
 		{"stores: caf\xe9 x", "UTF-8"},
 		{twoStores + "---\ngc: {}\n", ":4: a second YAML document"},
 		{twoStores + "Stores: []\n", ":4: stores: the key is already set on line 1"},
