@@ -23,6 +23,12 @@ linters:
     - nolintlint # an exception names its linter and its reason
     - rowserrcheck # a query cut short must not pass for a whole one
 
+  exclusions:
+    rules:
+      # The JSON library has this option; staticcheck does not know it yet.
+      - linters: [staticcheck]
+        text: "SA5008: .* unknown `embed` tag option"
+
   settings:
     errorlint:
       errorf: false # %v deliberately hides a cause that callers must not act on
@@ -58,6 +64,7 @@ linters:
             - github.com/gems-archive/gems/client
             - github.com/gems-archive/gems/internal/blob
             - github.com/gems-archive/gems/internal/config
+            - github.com/gems-archive/gems/internal/version
             - github.com/gems-archive/gems/policies
             - github.com/gems-archive/gems/internal/store
             - github.com/gems-archive/gems/internal/journal
@@ -73,6 +80,7 @@ linters:
             - github.com/gems-archive/gems/client
             - github.com/gems-archive/gems/internal/blob
             - github.com/gems-archive/gems/internal/config
+            - github.com/gems-archive/gems/internal/version
             - github.com/gems-archive/gems/policies
             - github.com/gems-archive/gems/internal/store
             - github.com/gems-archive/gems/internal/journal
@@ -87,6 +95,7 @@ linters:
             - github.com/gems-archive/gems/client
             - github.com/gems-archive/gems/internal/blob
             - github.com/gems-archive/gems/internal/config
+            - github.com/gems-archive/gems/internal/version
             - github.com/gems-archive/gems/policies
             - github.com/gems-archive/gems/internal/store
             - github.com/gems-archive/gems/internal/journal
@@ -99,6 +108,7 @@ linters:
             - github.com/gems-archive/gems/client
             - github.com/gems-archive/gems/internal/blob
             - github.com/gems-archive/gems/internal/config
+            - github.com/gems-archive/gems/internal/version
             - github.com/gems-archive/gems/policies
             - github.com/gems-archive/gems/internal/store
           deny:
@@ -110,17 +120,20 @@ linters:
             - github.com/gems-archive/gems/client
             - github.com/gems-archive/gems/internal/blob
             - github.com/gems-archive/gems/internal/config
+            - github.com/gems-archive/gems/internal/version
             - github.com/gems-archive/gems/internal/store
           deny:
             - {pkg: github.com/gems-archive/gems, desc: backends know nothing of policy or the catalog}
         shared:
           list-mode: lax
-          files: ["${config-path}/client/**", "${config-path}/internal/blob/**", "${config-path}/internal/config/**", "${config-path}/policies/**", "!$test"]
+          files: ["${config-path}/client/**", "${config-path}/internal/blob/**", "${config-path}/internal/config/**", "${config-path}/internal/wire/**", "${config-path}/policies/**", "!$test"]
           allow:
             - github.com/gems-archive/gems/client
             - github.com/gems-archive/gems/internal/blob
             - github.com/gems-archive/gems/internal/config
+            - github.com/gems-archive/gems/internal/version
             - github.com/gems-archive/gems/policies
+            - github.com/gems-archive/gems/internal/wire
           deny:
             - {pkg: github.com/gems-archive/gems, desc: every layer imports this package}
         no-io:
@@ -137,7 +150,7 @@ linters:
             - {pkg: github.com/rs/zerolog, desc: policies does no I/O}
         no-cgo:
           list-mode: lax
-          files: ["${config-path}/client/**", "${config-path}/internal/blob/**", "${config-path}/internal/config/**", "${config-path}/policies/**", "!$test"]
+          files: ["${config-path}/client/**", "${config-path}/internal/blob/**", "${config-path}/internal/config/**", "${config-path}/internal/wire/**", "${config-path}/policies/**", "!$test"]
           deny:
             - {pkg: C$, desc: client builds without cgo}
             - {pkg: runtime/cgo, desc: client builds without cgo}

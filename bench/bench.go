@@ -120,10 +120,10 @@ func (b *bench) readyPrograms(ctx context.Context, jobs []job) (err error) {
 		if j.s3 {
 			programs = append(programs, "minio")
 		}
-		if j.racing && !b.noPeers {
+		if j.racing && len(b.peers) > 0 {
 			programs = append(programs, "rclone", "restic")
 		}
-		if j.s3 && !b.noPeers {
+		if j.s3 && slices.Contains(b.peers, "s5cmd") {
 			programs = append(programs, "s5cmd")
 		}
 	}
@@ -157,6 +157,9 @@ func (b *bench) conditions() string {
 		text += " The page cache was dropped before each run."
 	} else {
 		text += " **The page cache could not be dropped**, which needs root."
+	}
+	if len(b.peers) < len(peerNames) {
+		text += " **Not every peer ran.**"
 	}
 	if b.shrink > 1 {
 		text += fmt.Sprintf(" **The data is 1/%d of its proper size.**", b.shrink)

@@ -24,10 +24,11 @@ import (
 )
 
 type options struct {
-	rows                          []row
-	match, dir, bin               string
-	runs, shrink                  int
-	json, noPeers, extra, verbose bool
+	rows                 []row
+	peers                []string
+	match, dir, bin      string
+	runs, shrink         int
+	json, extra, verbose bool
 }
 
 func main() {
@@ -63,7 +64,8 @@ func parseOptions(args []string) (o options, err error) {
 	flags.BoolVar(&o.extra, "extra", false, "add Go's source tree, one 10 GiB file, and S3 with a round trip of 50 ms")
 	flags.IntVar(&o.runs, "runs", 3, "take the median of `N` runs")
 	flags.IntVar(&o.shrink, "shrink", 1, "divide the data by `N`, for a quick trial")
-	flags.BoolVar(&o.noPeers, "no-peers", false, "run only gems and the floor")
+	peers := flags.String("peers", strings.Join(peerNames, ","), "the `peers` to run")
+	noPeers := flags.Bool("no-peers", false, "run only gems and the floor")
 	flags.StringVar(&o.dir, "dir", os.TempDir(), "the `folder` for scratch space, on the disk to measure")
 	flags.StringVar(&o.bin, "bin", "", "take gemsctl and gemsd from this `folder` and do not build them")
 	flags.BoolVar(&o.json, "json", false, "print JSON, and the tables on stderr")
@@ -77,10 +79,13 @@ func parseOptions(args []string) (o options, err error) {
 	if o.runs < 1 || o.shrink < 1 {
 		return o, errors.New("--runs and --shrink must be at least 1")
 	}
-	chosen := strings.Split(*only, ",")
-	for _, name := range chosen {
-		if !slices.Contains(names, name) {
-			return o, fmt.Errorf("there is no row %q; choose from %s", name, strings.Join(names, ", "))
+	chosen, err := choose("row", *only, names)
+	if err != nil {
+		return o, err
+	}
+	if !*noPeers {
+		if o.peers, err = choose("peer", *peers, peerNames); err != nil {
+			return o, err
 		}
 	}
 	o.rows = slices.DeleteFunc(slices.Clone(allRows), func(r row) bool { return !slices.Contains(chosen, r.Name) })
@@ -88,4 +93,15 @@ func parseOptions(args []string) (o options, err error) {
 		return o, fmt.Errorf("no case of these rows has %q in its name; try small-dir, large-s3, or --extra", o.match)
 	}
 	return o, nil
+}
+
+// choose splits a list of names, all of which must be known.
+func choose(kind, list string, known []string) ([]string, error) {
+	chosen := strings.Split(list, ",")
+	for _, name := range chosen {
+		if !slices.Contains(known, name) {
+			return nil, fmt.Errorf("there is no %s %q; choose from %s", kind, name, strings.Join(known, ", "))
+		}
+	}
+	return chosen, nil
 }

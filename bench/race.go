@@ -33,15 +33,14 @@ func (e *entrant) can(t task) bool {
 func (b *bench) entrants(a *arena) []*entrant {
 	alone, _ := b.enterGems(a, false)
 	served, _ := b.enterGems(a, true)
-	field := []*entrant{alone, served, a.enter(nameFloor, newFloor)}
-	if b.noPeers {
-		return field
+	field := []*entrant{
+		alone, served, a.enter(nameFloor, newFloor),
+		a.enter("restic", newRestic), a.enter("rclone", func(w *workspace) tool { return rclone{w} }),
 	}
-	field = append(field, a.enter("restic", newRestic), a.enter("rclone", func(w *workspace) tool { return rclone{w} }))
 	if a.s3 {
 		field = append(field, a.enter("s5cmd", func(w *workspace) tool { return s5cmd{w} }))
 	}
-	return field
+	return slices.DeleteFunc(field, func(e *entrant) bool { return e.isPeer() && !slices.Contains(b.peers, e.name) })
 }
 
 // race compares the tools on every chosen task of a scenario.
