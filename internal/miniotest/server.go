@@ -33,8 +33,8 @@ type Server struct {
 	// Endpoint is http://127.0.0.1:port.
 	Endpoint             string
 	AccessKey, SecretKey string
+	DataDir              string
 
-	dataDir   string
 	client    *minio.Client
 	transport *http.Transport
 	process   *exec.Cmd
@@ -62,7 +62,7 @@ func onFreePort(dataDir string) (*Server, error) {
 	address := listener.Addr().String()
 	s := &Server{
 		Endpoint: "http://" + address, AccessKey: "gems-test", SecretKey: rand.Text(),
-		dataDir: dataDir, transport: &http.Transport{DisableKeepAlives: true},
+		DataDir: dataDir, transport: &http.Transport{DisableKeepAlives: true},
 	}
 	s.client, err = minio.New(address, &minio.Options{
 		Creds:  credentials.NewStaticV4(s.AccessKey, s.SecretKey, ""),
@@ -85,14 +85,14 @@ func (s *Server) MakeBucket(name string) error {
 func (s *Server) Restart() error {
 	s.Stop()
 	var output bytes.Buffer
-	process := exec.Command(program, "server", "--quiet", "--address", strings.TrimPrefix(s.Endpoint, "http://"), s.dataDir)
+	process := exec.Command(program, "server", "--quiet", "--address", strings.TrimPrefix(s.Endpoint, "http://"), s.DataDir)
 	// Nothing is inherited, so no setting or proxy of the caller's applies.
 	process.Env = []string{
 		"MINIO_ROOT_USER=" + s.AccessKey, "MINIO_ROOT_PASSWORD=" + s.SecretKey,
 		"MINIO_BROWSER=off", "MINIO_UPDATE=off", "MINIO_CALLHOME_ENABLE=off",
 		// Lets the data share a disk with the system.
 		"MINIO_CI_CD=on",
-		"HOME=" + filepath.Join(s.dataDir, ".minio.sys"),
+		"HOME=" + filepath.Join(s.DataDir, ".minio.sys"),
 	}
 	process.Stdout, process.Stderr = &output, &output
 	process.SysProcAttr = dieWithParent()

@@ -74,6 +74,6 @@ func (s *Store) writeError(action, name string, err error) error {
 // deniesAllWrites looks at the two folders that writes pass through.
 func (s *Store) deniesAllWrites() bool {
 	return slices.ContainsFunc([]string{s.root, filepath.Join(s.root, store.TempFolder)}, func(folder string) bool {
-		return errors.Is(unix.Access(folder, unix.W_OK|unix.X_OK), fs.ErrPermission)
+		return errors.Is(unix.Faccessat(unix.AT_FDCWD, folder, unix.W_OK|unix.X_OK, unix.AT_EACCESS), fs.ErrPermission)
 	})
 }

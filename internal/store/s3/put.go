@@ -34,7 +34,7 @@ func (s *Store) Put(ctx context.Context, name string, body store.Body) error {
 			options.UserMetadata = map[string]string{minio.ChecksumSHA256.Key(): base64.StdEncoding.EncodeToString(body.SHA256[:])}
 		}
 	}
-	source := &upload{rest: body.Data, chunk: min(cmp.Or(body.Chunk, chunkSize), chunkSize), tick: body.Tick}
+	source := &upload{rest: body.Data, chunk: min(cmp.Or(body.Chunk, chunkSize), chunkSize), tick: until(ctx, body.Tick)}
 	receipt, err := s.client.PutObject(ctx, s.bucket, key, source, int64(len(body.Data)), "", hash, options)
 	if stop := source.detach(); stop != nil {
 		return stop
@@ -62,7 +62,7 @@ func (u *upload) Read(p []byte) (int, error) {
 	defer u.mu.Unlock()
 	if u.err == nil && u.announced == 0 && len(u.rest) > 0 {
 		u.announced = min(u.chunk, len(u.rest))
-		u.err = announce(u.tick, u.announced)
+		u.err = u.tick(u.announced)
 	}
 	if u.err != nil {
 		return 0, u.err
@@ -86,9 +86,10 @@ func (u *upload) detach() error {
 	return err
 }
 
-func announce(tick store.Tick, bytes int) error {
+// until returns a tick that also fails once ctx has ended.
+func until(ctx context.Context, tick store.Tick) store.Tick {
 	if tick == nil {
-		return nil
+		tick = store.NoTick
 	}
-	return tick(bytes)
+	return func(bytes int) error { return cmp.Or(tick(bytes), ctx.Err()) }
 }

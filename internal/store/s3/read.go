@@ -1,7 +1,6 @@
 package s3
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -27,16 +26,16 @@ func (s *Store) Read(ctx context.Context, name string, offset int64, p []byte, t
 		return 0, err
 	}
 	defer func() { _ = body.Close() }()
-	done := 0
+	done, tick := 0, until(ctx, tick)
 	for chunk := range slices.Chunk(p[:size], chunkSize) {
-		if err := cmp.Or(announce(tick, len(chunk)), ctx.Err()); err != nil {
+		if err := tick(len(chunk)); err != nil {
 			return done, err
 		}
 		n, err := io.ReadFull(body, chunk)
 		done += n
 		if err != nil {
-			// A server that meets a bad block in mid-body can only hang up. Asked
-			// for that block alone, it says why.
+			// A server that meets a bad block in mid-body can only hang up. Unlike
+			// a bad network, it fails again when asked for that byte alone.
 			if cause := s.touch(ctx, name, offset+int64(done)); errors.Is(cause, store.ErrUnreadable) {
 				return done, cause
 			}
@@ -81,7 +80,13 @@ func (s *Store) touch(ctx context.Context, name string, offset int64) error {
 	if err != nil {
 		return err
 	}
-	return body.Close()
+	defer func() { _ = body.Close() }()
+	if _, err = body.Read(make([]byte, 1)); errors.Is(err, io.ErrUnexpectedEOF) {
+		err = fmt.Errorf("%w: the server breaks off at byte %d; check its disks", store.ErrUnreadable, offset)
+	} else if errors.Is(err, io.EOF) {
+		err = nil
+	}
+	return s.explain(reading, name, err)
 }
 
 // Stat implements store.Store.
