@@ -30,9 +30,10 @@ func isTempName(name string) bool {
 
 // tempName is the same in every run, so that the next finds what this one leaves.
 func (d *downloader) tempName(rel Path) string {
-	for name := rel.Base(); ; {
-		sum := blob.Sum([]byte(name))
-		name = tempPrefix + hex.EncodeToString(sum[:12]) + tempSuffix
+	// No name has a slash, so a lengthened seed cannot be another file's.
+	for seed := rel.Base(); ; seed += "/" {
+		sum := blob.Sum([]byte(seed))
+		name := tempPrefix + hex.EncodeToString(sum[:12]) + tempSuffix
 		if len(d.tempLike) == 0 || !d.tempLike[rel.Parent().Join(Path(name))] {
 			return name
 		}
