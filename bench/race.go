@@ -47,7 +47,7 @@ func (b *bench) entrants(a *arena) []*entrant {
 func (b *bench) race(ctx context.Context, a *arena) error {
 	field := b.entrants(a)
 	heats := [][]*entrant{field}
-	if needRoom(a.dir, int64(len(field)*copies+1)*a.shape.diskBytes()) != nil {
+	if needRoom(b.scratch, int64(len(field)*copies+1)*a.shape.diskBytes()) != nil {
 		b.report.note(a.name + ": the disk holds one tool's copies at a time, so the tools did not alternate.")
 		// gems goes last, so that each of its cases is complete when it ends.
 		slices.Reverse(field)
