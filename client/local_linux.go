@@ -25,6 +25,9 @@ func mostlyUncached(fd int, offset, length int64) bool {
 
 func adviseSequential(fd int) { _ = unix.Fadvise(fd, 0, 0, unix.FADV_SEQUENTIAL) }
 
+// adviseNeeded starts reading the head of a file, and does not wait.
+func adviseNeeded(fd int, length int64) { _ = unix.Fadvise(fd, 0, length, unix.FADV_WILLNEED) }
+
 // preallocate lets direct writes run side by side. Without it they are only slower.
 func preallocate(fd int, size int64) { _ = unix.Fallocate(fd, 0, 0, size) }
 

@@ -10,6 +10,8 @@ func mostlyUncached(int, int64, int64) bool { return false }
 
 func adviseSequential(int) {}
 
+func adviseNeeded(int, int64) {}
+
 func preallocate(int, int64) {}
 
 func syncsInBulk(int) bool { return false }

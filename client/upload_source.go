@@ -7,11 +7,12 @@ import (
 )
 
 // Reading small files is bound by latency, so they are read ahead in runs, each
-// run on a goroutine of its own. That holds about runsAhead × runBytes of memory.
+// run on a goroutine of its own. That holds about runsAhead × runBytes of memory,
+// and at most runsAhead × runFiles descriptors.
 const (
 	readAheadBelow = 256 << 10
 	runBytes       = 1 << 20
-	runFiles       = 64
+	runFiles       = 32
 	runsAhead      = 16
 )
 
@@ -82,34 +83,33 @@ func (s *uploadSource) load(run *fileRun) {
 	defer close(run.ready)
 	cursor := folderCursor{root: s.walk.root}
 	defer cursor.close()
-	run.buffer = runBuffers.Get().(*[runBytes]byte)
-	room := run.buffer[:]
+	// Asking for all of the run's bytes before waiting for any keeps the disk's queue full.
+	var opened [runFiles]*readingFile
 	for i := range run.files {
 		f := &run.files[i]
-		if f.Kind != KindFile {
-			f.loaded = true
-		} else if f.Size < readAheadBelow && s.ctx.Err() == nil {
-			f.err = s.loadFile(&cursor, f, room)
-			room = room[len(f.data):]
+		f.loaded = f.Kind != KindFile
+		if f.loaded || f.Size >= readAheadBelow || s.ctx.Err() != nil {
+			continue
+		}
+		if opened[i], f.err = f.open(&cursor, s.walk.meter); f.err == nil {
+			adviseNeeded(opened[i].fd, readAheadBelow)
 		}
 	}
-}
-
-func (s *uploadSource) loadFile(cursor *folderCursor, f *outgoingFile, room []byte) error {
-	r, err := f.open(cursor, s.walk.meter)
-	if err != nil {
-		return err
+	run.buffer = runBuffers.Get().(*[runBytes]byte)
+	room := run.buffer[:]
+	for i, r := range opened {
+		if r == nil {
+			continue
+		}
+		// One that has outgrown its room since the walk is read when its turn comes.
+		if f := &run.files[i]; f.Size <= int64(len(room)) {
+			f.loaded, f.data, room = true, room[:f.Size], room[f.Size:]
+			if f.err = r.readAt(f.data, 0); f.err == nil {
+				f.outcome, f.err = r.settle(s.ctx)
+			}
+		}
+		r.close()
 	}
-	defer r.close()
-	if f.Size > int64(len(room)) {
-		return nil // It has grown since the walk, and is read when its turn comes.
-	}
-	f.loaded, f.data = true, room[:f.Size]
-	if err := r.readAt(f.data, 0); err != nil {
-		return err
-	}
-	f.outcome, err = r.settle(s.ctx)
-	return err
 }
 
 // hasFiles waits until the stream has a file left or has ended.
