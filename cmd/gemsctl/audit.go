@@ -1,0 +1,100 @@
+package main
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/dustin/go-humanize"
+	"github.com/spf13/cobra"
+
+	"github.com/gems-archive/gems/client"
+)
+
+func (a *app) auditCommand() *cobra.Command {
+	var req client.AuditRequest
+	cmd := &cobra.Command{
+		Use:   "audit",
+		Short: "Look for missing and damaged copies",
+		Long: `Compare every store's listing with the catalog. --verify also rereads every copy,
+which finds damage that leaves the size unchanged. A store with an egress price is
+only sampled, unless --store names it or --priced is given. Exits as status would.`,
+		Example: `  gemsctl audit
+  gemsctl audit --verify --store nas`,
+		Args: takes(0, 0),
+		RunE: a.action(func(ctx context.Context, _ []string) error {
+			report, err := callLong(ctx, a, client.Service.Audit, req)
+			if err != nil {
+				return err
+			}
+			a.outcome = outcomeOf(report.Health)
+			a.show(report, func(p *printer) { printAudit(p, report) })
+			return nil
+		}),
+	}
+	cmd.Flags().BoolVar(&req.Verify, "verify", false, "reread every copy and check its hash")
+	cmd.Flags().StringVar(&req.Store, "store", "", "audit only the store called `NAME`")
+	cmd.Flags().BoolVar(&req.Priced, "priced", false, "with --verify, reread in full the stores that charge for it")
+	return cmd
+}
+
+func printAudit(p *printer, report client.AuditReport) {
+	rows := [][]string{{"STORE", "CHECKED", "REREAD", "MISSING", "CORRUPT", "UNREACHABLE", "UNKNOWN"}}
+	var notes []string
+	for _, s := range report.Stores {
+		rows = append(rows, []string{
+			s.Name, humanize.Comma(s.Checked), size(s.VerifiedBytes), humanize.Comma(s.Missing),
+			humanize.Comma(s.Corrupt), humanize.Comma(s.Unreachable), humanize.Comma(s.Unknown),
+		})
+		if s.Error != "" {
+			notes = append(notes, s.Name+": "+s.Error)
+		}
+		if s.Sampled {
+			notes = append(notes, s.Name+": only sampled, as reading it costs money; --priced rereads it all")
+		}
+		for _, unknown := range s.UnknownNames {
+			notes = append(notes, fmt.Sprintf("%s: %s is unknown and is left alone", s.Name, name(unknown)))
+		}
+	}
+	p.table(rows)
+	p.list("Notes", notes)
+	p.blank()
+	p.line("%s", verdict(report.Health))
+	if report.Missing+report.Corrupt+report.DegradedFiles+report.UnavailableFiles > 0 {
+		p.line("`gemsctl problems` has the details; `gemsctl repair` mends what it can, as gemsd does by itself.")
+	}
+}
+
+func (a *app) repairCommand() *cobra.Command {
+	var req client.RepairRequest
+	cmd := &cobra.Command{
+		Use:   "repair",
+		Short: "Make the copies that are lacking",
+		Long: `Work through the known problems, worst first, and return when nothing more can be
+done now. "audit" finds new ones. Exits as status would.`,
+		Example: `  gemsctl repair
+  gemsctl repair --now --limit 500GB`,
+		Args: takes(0, 0),
+		RunE: a.action(func(ctx context.Context, _ []string) error {
+			report, err := callLong(ctx, a, client.Service.Repair, req)
+			if err != nil {
+				return err
+			}
+			a.outcome = outcomeOf(report.Health)
+			a.show(report, func(p *printer) {
+				p.line("Made %s (%s of data).", count(report.Copies, "copy"), size(report.CopiedBytes))
+				if report.Failures > 0 {
+					p.line("%s failed.", count(report.Failures, "attempt"))
+				}
+				p.line("%s", verdict(report.Health))
+				if len(report.Remaining) > 0 {
+					p.blank()
+					printProblems(p, report.Remaining, a.now())
+				}
+			})
+			return nil
+		}),
+	}
+	cmd.Flags().BoolVar(&req.Now, "now", false, "wait neither for unreachable stores to return nor between attempts")
+	parsedFlag(cmd, &req.Limit, "limit", "start copies until `SIZE` is under way, and finish those", parseLimit)
+	return cmd
+}

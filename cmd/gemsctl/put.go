@@ -1,0 +1,110 @@
+package main
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"github.com/gems-archive/gems/client"
+	"github.com/gems-archive/gems/internal/config"
+)
+
+func (a *app) putCommand() *cobra.Command {
+	var opts client.UploadOptions
+	cmd := &cobra.Command{
+		Use:   "put SRC PATH",
+		Short: "Store a file or folder",
+		Long: `Store SRC as PATH; a folder's contents go under PATH. put returns once every copy
+that the rule asks for is durable. Run again, it reads only what has changed.
+It exits 1 if a file was left out, and 3 if all are stored but some lack copies.`,
+		Example: `  gemsctl put ./run42 raw/run42
+  gemsctl put /data/scope raw/scope --exclude '*.tmp' --min-age 10m`,
+		Args: takes(2, 2),
+		RunE: a.action(func(ctx context.Context, args []string) (err error) {
+			if opts.Root, err = client.CleanPath(args[1]); err != nil {
+				return err
+			}
+			need := writing
+			if opts.DryRun {
+				need = reading
+			}
+			report, err := ask(ctx, a, need, func(ctx context.Context, svc client.Service, progress client.ProgressFunc) (client.UploadReport, error) {
+				opts.Progress = progress
+				return client.Upload(ctx, svc, args[0], opts)
+			})
+			a.warnFiles("grew", report.Grew, report.MoreGrew)
+			a.warnFiles("not stored", report.Failed, report.MoreFailed)
+			if err != nil {
+				return err
+			}
+			a.showPut(report, opts)
+			return nil
+		}),
+	}
+	flags := cmd.Flags()
+	parsedFlag(cmd, &opts.Copies, "copies", "keep `N` copies, in place of the rule's count", parsePositive)
+	flags.BoolVar(&opts.FirstCopy, "first-copy", false, "write one copy, queue the rest for repair, and exit 0")
+	flags.BoolVar(&opts.Replace, "replace", false, "let new content replace what a path holds, which is kept as a version")
+	flags.BoolVar(&opts.Checksum, "checksum", false, "reread files even if their size and time are unchanged")
+	excludeFlag(cmd, &opts.Exclude)
+	parsedFlag(cmd, &opts.MinAge, "min-age", "skip files changed within the last `DURATION`, such as 10m", config.ParseDuration)
+	dryRunFlag(cmd, &opts.DryRun)
+	return cmd
+}
+
+func putOutcome(report client.UploadReport, firstCopy bool) outcome {
+	return outcome{
+		failed:      len(report.Failed) > 0 || report.Stopped != "" || report.Fit != nil && !report.Fit.Fits,
+		unavailable: report.UnavailableFiles > 0,
+		degraded:    report.DegradedFiles > 0 && !firstCopy,
+	}
+}
+
+func (a *app) showPut(report client.UploadReport, opts client.UploadOptions) {
+	a.outcome = putOutcome(report, opts.FirstCopy)
+	a.show(report, func(p *printer) {
+		p.line("%s %s: %d new, %d unchanged.", tense(opts.DryRun, "Stored", "Would store"),
+			amount(report.Files, report.Bytes), report.NewFiles, report.UnchangedFiles)
+		if report.WrittenBytes > 0 {
+			p.line("%s %s, counting every copy.", tense(opts.DryRun, "Wrote", "Would write"), size(report.WrittenBytes))
+		}
+		if report.SkippedFiles > 0 {
+			p.line("Skipped %s younger than --min-age.", count(report.SkippedFiles, "file"))
+		}
+		if opts.FirstCopy && report.DegradedFiles > 0 {
+			p.line("The other copies are queued for gemsd or `gemsctl repair`.")
+		}
+		if report.Fit != nil {
+			printFit(p, *report.Fit)
+		}
+	})
+	if a.outcome.unavailable {
+		a.warn("No copy can be read now of %s; see `gemsctl problems`.", count(report.UnavailableFiles, "file"))
+	}
+	if a.outcome.degraded {
+		a.warn("Stored, but below the rule: %s; see `gemsctl problems`.", count(report.DegradedFiles, "file"))
+		for _, reason := range report.Reasons {
+			a.warn("  %s", reason)
+		}
+	}
+	if report.Stopped != "" {
+		a.warn("The put stopped early: %s", report.Stopped)
+		a.warn("What it stored is safe; run it again to continue.")
+	}
+}
+
+func printFit(p *printer, fit client.FitReport) {
+	rows := [][]string{{"STORE", "WOULD TAKE", "ROOM"}}
+	for _, s := range fit.Stores {
+		rows = append(rows, []string{s.Name, size(s.Bytes), room(s.RoomBytes)})
+	}
+	p.table(rows)
+	if fit.Fits {
+		p.line("It fits.")
+	} else {
+		p.line("It does not fit.")
+	}
+	for _, reason := range fit.Reasons {
+		p.line("  %s", reason)
+	}
+}

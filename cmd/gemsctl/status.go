@@ -1,0 +1,179 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/gems-archive/gems/client"
+)
+
+func (a *app) statusCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "status",
+		Short: "Say whether the data is safe",
+		Long: `Say whether the data is safe and, if not, what is being done. The answer is what
+the catalog knows; "audit" looks at the stores afresh.
+
+` + exitCodeHelp,
+		Example: "  gemsctl status",
+		Args:    takes(0, 0),
+		RunE: a.action(func(ctx context.Context, _ []string) error {
+			status, err := ask(ctx, a, reading, func(ctx context.Context, svc client.Service, _ client.ProgressFunc) (client.Status, error) {
+				return svc.Status(ctx)
+			})
+			if err != nil {
+				return err
+			}
+			a.outcome = outcomeOf(status.Health)
+			a.show(status, func(p *printer) { printStatus(p, status, a.now()) })
+			return nil
+		}),
+	}
+}
+
+// verdict answers "is my data safe?" in one line.
+func verdict(h client.Health) string {
+	all := amount(h.Files, h.Bytes)
+	switch {
+	case h.UnavailableFiles > 0 && h.DegradedFiles > 0:
+		return fmt.Sprintf("NOT SAFE: of %s, %d cannot be read now, with %d more below the rule.", all, h.UnavailableFiles, h.DegradedFiles)
+	case h.UnavailableFiles > 0:
+		return fmt.Sprintf("NOT SAFE: of %s, %d cannot be read now.", all, h.UnavailableFiles)
+	case h.DegradedFiles > 0:
+		return fmt.Sprintf("AT RISK: everything can be read, but with %d of %s below the rule.", h.DegradedFiles, all)
+	case h.Files == 0:
+		return "The archive holds no files; `gemsctl put SRC PATH` adds some."
+	}
+	return fmt.Sprintf("Your data is safe: %s, with every copy that the rules ask for.", all)
+}
+
+func printStatus(p *printer, status client.Status, now time.Time) {
+	p.line("%s", verdict(status.Health))
+	p.blank()
+	printStores(p, status, now)
+
+	var worst []string
+	for _, problem := range status.Worst {
+		worst = append(worst, problemHeadline(problem, now)+": "+problem.Reason)
+	}
+	if more := status.Problems - len(status.Worst); more > 0 {
+		worst = append(worst, fmt.Sprintf("`gemsctl problems` lists %d more.", more))
+	}
+	p.list("Problems, worst first", worst)
+	p.list("Notes", status.Notes)
+
+	p.blank()
+	if !status.Daemon {
+		p.line("gemsd is not running, so nothing is audited or repaired until you run `gemsctl audit`")
+		p.line("and `gemsctl repair`. `gemsctl service install` sets it up.")
+		return
+	}
+	p.line("gemsd is running and repairs what it finds.")
+	var runs [][]string
+	for _, run := range status.Schedule {
+		runs = append(runs, []string{"  next " + run.Job, stamp(run.Next), relative(run.Next, now)})
+	}
+	p.table(runs)
+}
+
+func printStores(p *printer, status client.Status, now time.Time) {
+	rows := [][]string{{"STORE", "STATE", "USED", "ROOM", "LAST AUDIT", "OLDEST CHECK", "COST/MONTH"}}
+	var reasons []string
+	for _, s := range status.Stores {
+		rows = append(rows, []string{
+			s.Name, string(s.State), size(s.UsedBytes), room(s.RoomBytes),
+			relative(s.LastListed, now), oldestCheck(s, now), money(s.MonthlyCost),
+		})
+		if s.Reason != "" {
+			reasons = append(reasons, s.Name+": "+s.Reason)
+		}
+	}
+	if status.MonthlyCost > 0 {
+		rows = append(rows, []string{"total", "", "", "", "", "", money(status.MonthlyCost)})
+	}
+	p.table(rows)
+	for _, reason := range reasons {
+		p.line("  %s", reason)
+	}
+}
+
+func oldestCheck(s client.StoreStatus, now time.Time) string {
+	switch {
+	case s.Sampled:
+		return "sampled"
+	case s.Overdue:
+		return relative(s.OldestVerified, now) + ", overdue"
+	case s.OldestVerified.IsZero():
+		return "-"
+	}
+	return relative(s.OldestVerified, now)
+}
+
+func money(cost float64) string {
+	switch {
+	case cost == 0:
+		return "-"
+	case cost < 0.01:
+		return "<0.01"
+	}
+	return fmt.Sprintf("%.2f", cost)
+}
+
+func (a *app) problemsCommand() *cobra.Command {
+	var req client.ProblemsRequest
+	cmd := &cobra.Command{
+		Use:     "problems",
+		Short:   "List what is wrong, worst first, and why each thing waits",
+		Example: "  gemsctl problems --all",
+		Args:    takes(0, 0),
+		RunE: a.action(func(ctx context.Context, _ []string) error {
+			problems, err := call(ctx, a, reading, client.Service.Problems, req)
+			if err != nil {
+				return err
+			}
+			a.show(problems, func(p *printer) {
+				if len(problems) == 0 {
+					p.line("No problems.")
+				}
+				printProblems(p, problems, a.now())
+			})
+			return nil
+		}),
+	}
+	cmd.Flags().BoolVar(&req.All, "all", false, "list each problem's paths and failed repairs, and unknown objects on the stores")
+	return cmd
+}
+
+func problemHeadline(problem client.Problem, now time.Time) string {
+	parts := []string{string(problem.Kind)}
+	if problem.Files > 0 {
+		parts = append(parts, amount(problem.Files, problem.Bytes))
+	}
+	if !problem.Since.IsZero() {
+		parts = append(parts, "found "+relative(problem.Since, now))
+	}
+	return strings.Join(parts, ", ")
+}
+
+func printProblems(p *printer, problems []client.Problem, now time.Time) {
+	for i, problem := range problems {
+		if i > 0 {
+			p.blank()
+		}
+		p.line("%s", problemHeadline(problem, now))
+		p.line("  %s", problem.Reason)
+		for _, path := range problem.Paths {
+			p.line("    %s", name(path))
+		}
+		if more := problem.Files - int64(len(problem.Paths)); more > 0 && len(problem.Paths) > 0 {
+			p.line("    and %d more", more)
+		}
+		for _, attempt := range problem.History {
+			p.line("  repair failed %s: %s", stamp(attempt.Time), attempt.Error)
+		}
+	}
+}
