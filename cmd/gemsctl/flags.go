@@ -18,8 +18,8 @@ const timeForms = `2027-01-03, "2027-01-03 14:00" (local time), RFC 3339, or a d
 
 // The sign that a duration takes when it stands for a time.
 const (
-	ago     time.Duration = -1
-	fromNow time.Duration = 1
+	ago     = -1
+	fromNow = 1
 )
 
 var (
@@ -32,7 +32,7 @@ var (
 )
 
 // parseTime reads one of timeForms. A time without a zone is in now's.
-func parseTime(text string, now time.Time, direction time.Duration) (time.Time, error) {
+func parseTime(text string, now time.Time, direction int) (time.Time, error) {
 	text = strings.TrimSpace(text)
 	for _, layout := range timeLayouts {
 		if t, err := time.ParseInLocation(layout, text, now.Location()); err == nil {
@@ -52,7 +52,7 @@ func parseTime(text string, now time.Time, direction time.Duration) (time.Time, 
 	if err != nil || span < 0 {
 		return time.Time{}, fmt.Errorf("not a time; write %s", timeForms)
 	}
-	return now.Add(direction * span), nil
+	return now.Add(time.Duration(direction) * span), nil
 }
 
 func parsePositive(text string) (int, error) {
@@ -81,7 +81,7 @@ func parsedFlag[T any](cmd *cobra.Command, into *T, flag, usage string, parse fu
 	})
 }
 
-func (a *app) timeFlag(cmd *cobra.Command, into *time.Time, flag, usage string, direction time.Duration) {
+func (a *app) timeFlag(cmd *cobra.Command, into *time.Time, flag, usage string, direction int) {
 	parsedFlag(cmd, into, flag, usage+": "+timeForms, func(text string) (time.Time, error) {
 		return parseTime(text, a.now(), direction)
 	})
