@@ -64,14 +64,14 @@ func (r *Reader) BlobNamed(hash blob.Hash) (Blob, bool) {
 	return firstOf(r.blobs(`b.hash = ?`, hash[:]))
 }
 
-// BlobsIn returns a page of a group, in order of id.
-func (r *Reader) BlobsIn(group GroupID, after BlobID, limit int) []Blob {
-	return r.blobs(`b.grp = ? AND b.id > ? ORDER BY b.id LIMIT ?`, group, after, limit)
+// BlobsIn returns a page of a group's blobs up to a size, in order of id.
+func (r *Reader) BlobsIn(group GroupID, after BlobID, maxSize int64, limit int) []Blob {
+	return r.blobs(`b.grp = ? AND b.id > ? AND b.size <= ? ORDER BY b.id LIMIT ?`, group, after, maxSize, limit)
 }
 
-// LargestIn returns a group's largest blobs.
+// LargestIn returns a group's largest blobs, those of large files before packs.
 func (r *Reader) LargestIn(group GroupID, limit int) []Blob {
-	return r.blobs(`b.grp = ? ORDER BY b.size DESC, b.id LIMIT ?`, group, limit)
+	return r.blobs(`b.grp = ? ORDER BY b.rules != '[]', b.size DESC, b.id LIMIT ?`, group, limit)
 }
 
 // PacksWithDeadBytes lists the packs that files still use, but not all of.

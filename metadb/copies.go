@@ -65,11 +65,11 @@ type Listed struct {
 	Good bool
 }
 
-// OldestCopies returns a page of a store's copies that were last verified before
-// a time, oldest first. The next page starts after the last copy of this one.
-func (r *Reader) OldestCopies(store policies.StoreID, after Copy, before time.Time, limit int) []Copy {
-	return r.copies(`store = ? AND (verified, blob) > (?, ?) AND verified < ? AND state != 'missing' ORDER BY verified, blob LIMIT ?`,
-		store, nanos(after.Verified), after.Blob, nanos(before), limit)
+// OldestCopies returns a page of a store's copies, those verified longest ago
+// first. The next page starts after the last copy of this one.
+func (r *Reader) OldestCopies(store policies.StoreID, after Copy, limit int) []Copy {
+	return r.copies(`store = ? AND (verified, blob) > (?, ?) AND state != 'missing' ORDER BY verified, blob LIMIT ?`,
+		store, nanos(after.Verified), after.Blob, limit)
 }
 
 // OldestGood finds the good copy on a store that has waited longest to be reread.

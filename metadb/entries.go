@@ -2,6 +2,7 @@ package metadb
 
 import (
 	"github.com/gems-archive/gems/client"
+	"github.com/gems-archive/gems/internal/blob"
 	"github.com/gems-archive/gems/internal/journal"
 )
 
@@ -42,6 +43,15 @@ func (r *Reader) Entries(states ...EntryState) []Entry {
 	return entries
 }
 
+// EntryHashes is the set of every entry that the catalog knows.
+func (r *Reader) EntryHashes() map[blob.Hash]bool {
+	known := map[blob.Hash]bool{}
+	for _, hash := range column[[]byte](r, `SELECT b.hash FROM entries e CROSS JOIN blobs b ON b.id = e.blob`) {
+		known[blob.Hash(hash)] = true
+	}
+	return known
+}
+
 // Replaced is every version that an entry in force has made void.
 func (r *Reader) Replaced() journal.Spans {
 	var sets []journal.Spans
@@ -63,6 +73,11 @@ func (tx *Tx) IntendEntry(name journal.Name, size int64, rule string) Blob {
 	tx.exec(`INSERT INTO entries (blob, epoch, seq, rule, state) VALUES (?, ?, ?, ?, 'intended') ON CONFLICT DO NOTHING`, b.ID, name.Epoch, name.Seq, rule)
 	tx.redemand(b.ID)
 	return b
+}
+
+// IsReplaced reports whether an entry is void.
+func (r *Reader) IsReplaced(entry BlobID) bool {
+	return scalar[bool](r, `SELECT state = 'replaced' FROM entries WHERE blob = ?`, entry)
 }
 
 // ExpireRemovals lets go of the removals once no store can still have a record

@@ -19,6 +19,8 @@ type Facts struct {
 
 	Setup      *journal.Setup `json:"setup,omitzero"`
 	SetupEntry BlobID         `json:"setup_entry,omitzero"`
+	// Forgotten holds the ids of stores that were given up or replaced.
+	Forgotten []string `json:"forgotten,omitempty"`
 	// RuledBy is a digest of the patterns that gave the files their rules.
 	RuledBy string `json:"ruled_by,omitzero"`
 	// InheritRules lets the journal's rules stand in for a configuration with none.

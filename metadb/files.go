@@ -160,3 +160,14 @@ func (r *Reader) Contested() []Record {
 	return r.records(nil, `shelf = 0 AND path IN (SELECT path FROM files GROUP BY path HAVING count(*) > 1)
 		AND EXISTS (SELECT 1 FROM files o WHERE o.path = files.path AND o.shelf = 0 AND o.id != files.id) ORDER BY path, added DESC, id DESC`)
 }
+
+// VersionedAt lists every record, on any shelf, at those of the paths that have earlier versions.
+func (r *Reader) VersionedAt(paths []client.Path) []Record {
+	var records []Record
+	if scalar[bool](r, `SELECT EXISTS (SELECT 1 FROM files WHERE shelf = 2 AND shelf > 0)`) {
+		inChunks(paths, pathArg, func(marks string, args []any) {
+			records = r.records(records, `path IN (SELECT path FROM files WHERE path IN (`+marks+`) AND +shelf = 2)`, args...)
+		})
+	}
+	return records
+}

@@ -30,11 +30,6 @@ type Store struct {
 	// Unread stores were out of reach during recover.
 	Unread bool `json:"unread,omitzero"`
 
-	// Medium is Used plus the free space when last asked, and Total the medium's
-	// size. Both are zero where they are unknown.
-	Medium int64 `json:"medium,omitzero"`
-	Total  int64 `json:"total,omitzero"`
-
 	Listed       time.Time     `json:"listed,omitzero"`
 	Unknown      int64         `json:"unknown,omitzero"`
 	UnknownNames []client.Path `json:"unknown_names,omitempty"`

@@ -149,7 +149,7 @@ func (w *World) best(p Placement, need Need, holders, open Set, optional bool) (
 			first(p.Prefer.Has(a), p.Prefer.Has(b)),
 			first(newSite(a), newSite(b)),
 			first(!w.Stores[a].Priced, !w.Stores[b].Priced),
-			cmp.Compare(w.Stores[a].Used, w.Stores[b].Used))
+			cmp.Compare(w.Load(a, 0), w.Load(b, 0)))
 	}), true
 }
 

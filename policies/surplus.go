@@ -40,7 +40,7 @@ func (w *World) Trim(h Holding, size int64) Trim {
 			first(!permitted.Has(a), !permitted.Has(b)),
 			first(leaving.Has(a), leaving.Has(b)),
 			first(w.Stores[a].Priced, w.Stores[b].Priced),
-			cmp.Compare(w.Stores[b].Fullness(0), w.Stores[a].Fullness(0)))
+			cmp.Compare(w.Load(b, 0), w.Load(a, 0)))
 	})
 	var t Trim
 	// A copy that is about to leave must not make one that stays look surplus.

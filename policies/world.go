@@ -67,6 +67,20 @@ type World struct {
 // Writable is the stores that may be sent something now.
 func (w *World) Writable() Set { return w.Reachable &^ (w.Paused | w.Draining | w.Refusing) }
 
+// Load is Fullness for comparing stores. One with no known limit counts as being
+// as large as the largest that has one.
+func (w *World) Load(id StoreID, extra int64) float64 {
+	s := w.Stores[id]
+	if s.Limit == Unlimited {
+		var largest int64
+		for other := range w.Known.All() {
+			largest = max(largest, w.Stores[other].Limit%Unlimited)
+		}
+		s.Limit = largest
+	}
+	return s.Fullness(extra)
+}
+
 // Names lists the stores of a set.
 func (w *World) Names(set Set) []string {
 	var names []string

@@ -94,7 +94,7 @@ func (e *Entry) decodeLine(text []byte, first bool, packs map[blob.Hash]int64) e
 	}
 	switch head.Type {
 	case headerType:
-		return e.Header.decode(text)
+		return e.decode(text)
 	case packType:
 		var p Pack
 		if err := json.Unmarshal(text, &p); err != nil {

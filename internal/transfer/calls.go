@@ -146,6 +146,16 @@ func (l *Link) List(ctx context.Context, folder string, visit func(store.Object)
 	}})
 }
 
+// WhileIdle runs work with no write in flight, unless there is one now.
+func (l *Link) WhileIdle(work func()) bool {
+	if !l.writes.TryAcquire(int64(l.Transfers)) {
+		return false
+	}
+	defer l.writes.Release(int64(l.Transfers))
+	work()
+	return true
+}
+
 // Close lets go of the store's idle connections.
 func (l *Link) Close() {
 	if closer, ok := l.store.(interface{ Close() }); ok {

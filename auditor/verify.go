@@ -1,0 +1,112 @@
+package auditor
+
+import (
+	"context"
+	"math"
+	"time"
+
+	"github.com/gems-archive/gems/client"
+	"github.com/gems-archive/gems/internal/archive"
+	"github.com/gems-archive/gems/internal/fleet"
+	"github.com/gems-archive/gems/metadb"
+)
+
+const (
+	// Month is the period of prices and of verify_budget.
+	Month = 30 * 24 * time.Hour
+	// verifyBatch is how many copies are reread between two transactions.
+	verifyBatch = 64
+)
+
+// quota is how much of one store a pass rereads.
+type quota struct {
+	bytes int64
+	// due is the time before which a copy's last reading makes it urgent, whatever bytes says.
+	due time.Time
+	// sampled says that bytes is a budget, and must not be passed.
+	sampled bool
+}
+
+func (p *pass) quotaFor(m fleet.Member) quota {
+	now, within := p.view.Now, p.view.Config.Audit.VerifyWithin
+	switch {
+	case m.Link.Priced && !p.InFull.Has(m.ID):
+		return quota{bytes: int64(monthlyBudget(m) * float64(now.Sub(budgetStart(m, now))) / float64(Month)), sampled: true}
+	case p.Next.IsZero():
+		return quota{bytes: math.MaxInt64}
+	}
+	// A copy is taken one run early, so that a run which is late or slow does not make it overdue.
+	interval := p.Next.Sub(now)
+	return quota{bytes: int64(float64(m.Used)*min(float64(interval)/float64(within), 1)) + 1, due: now.Add(2*interval - within)}
+}
+
+func monthlyBudget(m fleet.Member) float64 { return m.Config.VerifyBudget * float64(m.Used) }
+
+// budgetStart is when the unspent budget began to build up. It keeps for a month.
+func budgetStart(m fleet.Member, now time.Time) time.Time {
+	if oldest := now.Add(-Month); m.SampledUntil.Before(oldest) {
+		return oldest
+	}
+	return m.SampledUntil
+}
+
+// verify rereads a store's copies, those that have waited longest first.
+func (p *pass) verify(ctx context.Context, m fleet.Member, audit *client.StoreAudit) error {
+	q := p.quotaFor(m)
+	audit.Sampled = q.sampled
+	p.advance(0, min(q.bytes, m.Used))
+	var after metadb.Copy
+	seen := map[metadb.BlobID]bool{}
+	for more := true; more; {
+		var blobs []metadb.Blob
+		var bytes int64
+		if err := p.DB.View(ctx, func(r *metadb.Reader) {
+			page := r.OldestCopies(m.ID, after, verifyBatch)
+			more = len(page) == verifyBatch && p.Fleet.ViewIn(r).Reachable.Has(m.ID)
+			for _, after = range page {
+				if q.bytes <= bytes && !after.Verified.Before(q.due) {
+					more = false
+					break
+				}
+				if seen[after.Blob] || after.State == metadb.Unsure || q.sampled && bytes+after.Size > q.bytes {
+					continue
+				}
+				if b, _ := r.Blob(after.Blob); len(b.Demands) > 0 {
+					blobs, bytes, seen[b.ID] = append(blobs, b), bytes+b.Size, true
+				}
+			}
+		}); err != nil {
+			return err
+		}
+		if err := p.spend(ctx, m, q, bytes); err != nil {
+			return err
+		}
+		findings, err := p.Check(ctx, m.Link, blobs, archive.Reread)
+		if err != nil {
+			return err
+		}
+		for i, f := range findings {
+			if f.State == metadb.Good || f.State == metadb.Corrupt {
+				audit.VerifiedBytes += blobs[i].Size
+			} else if f.State == "" {
+				audit.Unreachable++
+			}
+		}
+		q.bytes -= bytes
+		p.advance(bytes, 0)
+	}
+	return nil
+}
+
+// spend charges a reading to a priced store's budget, before it is done.
+func (p *pass) spend(ctx context.Context, m fleet.Member, q quota, bytes int64) error {
+	if !q.sampled || bytes == 0 {
+		return nil
+	}
+	return p.DB.Update(ctx, func(tx *metadb.Tx) {
+		tx.ChangeStore(m.ID, func(s *metadb.Store) {
+			m.SampledUntil = s.SampledUntil
+			s.SampledUntil = budgetStart(m, p.view.Now).Add(time.Duration(float64(bytes) / monthlyBudget(m) * float64(Month)))
+		})
+	})
+}

@@ -1,0 +1,243 @@
+package gc
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/gems-archive/gems/client"
+	"github.com/gems-archive/gems/internal/archive"
+	"github.com/gems-archive/gems/internal/blob"
+	"github.com/gems-archive/gems/internal/fleet"
+	"github.com/gems-archive/gems/internal/store"
+	"github.com/gems-archive/gems/metadb"
+	"github.com/gems-archive/gems/policies"
+)
+
+const (
+	// batch is how many blobs are locked and deleted together.
+	batch = 32
+	// keepStaged is how long a scheduled pass leaves the blobs of an interrupted put.
+	keepStaged = 24 * time.Hour
+	// staleUpload is the age past which an upload is abandoned even on a busy store.
+	staleUpload = 24 * time.Hour
+)
+
+// doomed is the copies of one blob that are to go.
+type doomed struct {
+	metadb.Blob
+	stores policies.Set
+	why    string
+}
+
+// eachBatch goes through a group, with each batch locked for deleting and under a fresh claim.
+func (p *pass) eachBatch(ctx context.Context, group metadb.GroupID, handle func([]metadb.Blob) error) error {
+	for after := metadb.BlobID(0); ; {
+		blobs, err := metadb.Get(ctx, p.DB, func(r *metadb.Reader) []metadb.Blob { return r.BlobsIn(group, after, blob.MaxSize, batch) })
+		if err != nil || len(blobs) == 0 {
+			return err
+		}
+		after = blobs[len(blobs)-1].ID
+		if err := p.claim(ctx); err != nil {
+			return err
+		}
+		var unlocks []func()
+		err = handle(slices.DeleteFunc(blobs, func(b metadb.Blob) bool {
+			unlock, idle := p.Locks.TryExclusive(b.Hash)
+			if idle {
+				unlocks = append(unlocks, unlock)
+			}
+			return !idle
+		}))
+		for _, unlock := range unlocks {
+			unlock()
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+// delete asks judge, within the transaction that records the intent, which
+// copies of each locked blob may go, and deletes those. It returns how many went.
+func (p *pass) delete(ctx context.Context, blobs []metadb.Blob, judge func(*metadb.Reader, *fleet.View, metadb.Blob) (policies.Set, string)) (int64, error) {
+	var v *fleet.View
+	var all []doomed
+	if err := p.DB.Update(ctx, func(tx *metadb.Tx) {
+		v = p.Fleet.ViewIn(tx.Reader)
+		for _, stale := range blobs {
+			b, known := tx.Blob(stale.ID)
+			if !known {
+				continue
+			}
+			stores, why := judge(tx.Reader, v, b)
+			d := doomed{b, stores & p.claimed & v.Reachable &^ v.Paused, why}
+			for id := range d.stores.All() {
+				tx.SetCopy(b.ID, id, metadb.Unsure)
+			}
+			all = append(all, d)
+		}
+	}); err != nil {
+		return 0, err
+	}
+	gone := make([]atomic.Uint64, len(all))
+	var stores errgroup.Group
+	for _, m := range v.Members {
+		if slices.ContainsFunc(all, func(d doomed) bool { return d.stores.Has(m.ID) }) {
+			stores.Go(func() error { return p.deleteOn(ctx, m, all, gone) })
+		}
+	}
+	interrupted := stores.Wait()
+	var deleted int64
+	err := p.DB.Update(ctx, func(tx *metadb.Tx) {
+		for i, d := range all {
+			for id := range policies.Set(gone[i].Load()).All() {
+				tx.DropCopy(d.ID, id)
+				tx.Log(metadb.Event{Event: client.Event{Actor: client.Caller(ctx), Action: "deleted", Blob: d.Hash, Store: v.Stores[id].Name, Reason: d.why}})
+				if deleted++; !d.Journal {
+					p.tally(func(r *client.GCReport) { r.FreedBytes += d.Size })
+				}
+			}
+		}
+		for _, d := range all {
+			tx.DropBlob(d.ID)
+		}
+	})
+	return deleted, cmp.Or(err, interrupted)
+}
+
+// deleteOn deletes one store's part, and notes in gone what went. The marker is
+// read before, lest the address lead elsewhere, and after, since deleting from
+// an unmounted disk succeeds too.
+func (p *pass) deleteOn(ctx context.Context, m fleet.Member, all []doomed, gone []atomic.Uint64) error {
+	if !p.Fleet.Confirm(ctx, m.Link) {
+		return ctx.Err()
+	}
+	went := make([]bool, len(all))
+	var deletes errgroup.Group
+	deletes.SetLimit(m.Link.Transfers)
+	var down atomic.Bool
+	for i, d := range all {
+		deletes.Go(func() error {
+			if !d.stores.Has(m.ID) || down.Load() {
+				return nil
+			}
+			err := m.Link.Delete(ctx, d.Object())
+			if went[i] = err == nil; err != nil && ctx.Err() == nil {
+				p.wait("%s would not delete a blob: %v", m.Name, err)
+				down.CompareAndSwap(false, !errors.Is(err, store.ErrRefused) && !p.Fleet.Judge(ctx, m.Link, err).Passing)
+			}
+			return ctx.Err()
+		})
+	}
+	err := deletes.Wait()
+	if p.Fleet.Confirm(ctx, m.Link) {
+		for i := range all {
+			if went[i] {
+				gone[i].Or(uint64(policies.Only(m.ID)))
+			}
+		}
+	}
+	return err
+}
+
+// sweep deletes what nothing needs: data first, since the entries are what
+// would tell a recovered catalog of it.
+func (p *pass) sweep(ctx context.Context) error {
+	if err := p.CompleteJournal(ctx); err != nil {
+		return err
+	}
+	s, err := metadb.Get(ctx, p.DB, p.SurveyIn)
+	if err != nil {
+		return err
+	}
+	complete := completeStores(s)
+	for _, journal := range []bool{false, true} {
+		for _, g := range s.Groups {
+			if len(g.Demands) > 0 || g.Journal != journal || p.MovesOnly && g.Present()&s.Draining == 0 {
+				continue
+			}
+			if err := p.eachBatch(ctx, g.ID, func(blobs []metadb.Blob) error {
+				deleted, err := p.delete(ctx, blobs, func(r *metadb.Reader, v *fleet.View, b metadb.Blob) (policies.Set, string) {
+					return p.unneeded(r, v, b, complete)
+				})
+				p.report.DeletedCopies += deleted
+				p.Progress(client.Progress{Phase: "deleting", Done: p.report.DeletedCopies, Items: true})
+				return err
+			}); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (p *pass) unneeded(r *metadb.Reader, v *fleet.View, b metadb.Blob, complete policies.Set) (policies.Set, string) {
+	stores := b.Present()
+	if p.MovesOnly || p.Scheduled && !b.Journal && !b.Staged.IsZero() && v.Now.Sub(b.Staged) < keepStaged {
+		stores &= v.Draining
+	}
+	switch {
+	case len(b.Demands) > 0 || b.Journal && !r.IsReplaced(b.ID):
+		return 0, ""
+	case b.Journal:
+		return stores & complete, "a later journal entry replaces it"
+	case !b.Staged.IsZero():
+		return stores, "the put that wrote it did not finish"
+	}
+	return stores, "no file uses it any more"
+}
+
+// completeStores is those that have every entry in force that they should have.
+// Only they can do without the entries that were replaced. A draining store
+// counts once another is complete.
+func completeStores(s *archive.Survey) policies.Set {
+	complete := s.Reachable &^ s.Draining
+	for _, g := range s.Groups {
+		if g.Journal && len(g.Demands) > 0 {
+			complete &^= s.Permitted(g.Holding) &^ g.Good
+		}
+	}
+	if complete != 0 {
+		complete |= s.Draining
+	}
+	return complete
+}
+
+// clearUploads deletes the partial writes that a crash left.
+func (p *pass) clearUploads(ctx context.Context) error {
+	v, err := p.Fleet.View(ctx)
+	if err != nil {
+		return err
+	}
+	var stores errgroup.Group
+	for _, link := range v.Links(p.claimed & v.Reachable) {
+		stores.Go(func() error {
+			var partial []string
+			list := func(before time.Time) {
+				// After a failed listing, what was seen is abandoned all the same.
+				_ = link.List(ctx, store.TempFolder, func(o store.Object) {
+					if strings.HasSuffix(o.Name, store.TempSuffix) && (before.IsZero() || o.Modified.Before(before)) {
+						partial = append(partial, o.Name)
+					}
+				})
+			}
+			if !link.WhileIdle(func() { list(time.Time{}) }) {
+				list(v.Now.Add(-staleUpload))
+			}
+			for _, name := range partial {
+				if link.Delete(ctx, name) == nil {
+					p.tally(func(r *client.GCReport) { r.AbandonedUploads++ })
+				}
+			}
+			return ctx.Err()
+		})
+	}
+	return stores.Wait()
+}

@@ -1,0 +1,58 @@
+package gc
+
+import (
+	"github.com/gems-archive/gems/internal/archive"
+	"github.com/gems-archive/gems/metadb"
+	"github.com/gems-archive/gems/policies"
+)
+
+// preview fills in the report with what a pass would do.
+func (p *pass) preview(r *metadb.Reader) {
+	s, expiry := p.SurveyIn(r), p.Expiry()
+	within := s.Reachable &^ s.Paused
+	p.report.ExpiredFiles = r.CountExpired(expiry)
+	plan := p.planTrim(s)
+	p.report.TrimmedCopies, p.report.FreedBytes = plan.total.copies, plan.total.bytes
+	for _, o := range r.Occupancies(expiry) {
+		g, needed := s.Group(o.Group), o.InUse+o.Retained
+		stores := g.Present() & within &^ plan.victims(s.Trim(g.Holding, g.Bytes/g.Blobs))
+		if needed < o.Size || s.Mixed(g.Holding) {
+			p.report.DeletedCopies += int64(stores.Len())
+			p.report.FreedBytes += (o.Size - needed) * int64(stores.Len())
+			if needed > 0 {
+				p.report.RewrittenPacks++
+			}
+		}
+	}
+	for _, g := range s.Groups {
+		if stores := int64((g.Present() & within).Len()); len(g.Demands) == 0 {
+			if p.report.DeletedCopies += g.Blobs * stores; !g.Journal {
+				p.report.FreedBytes += g.Bytes * stores
+			}
+		}
+	}
+	for _, batch := range archive.Compactable(entriesInForce(r)) {
+		p.report.CompactedEntries += int64(len(batch))
+	}
+	p.noteLeftovers(r)
+}
+
+// noteLeftovers names the stores that cannot be cleaned now.
+func (p *pass) noteLeftovers(r *metadb.Reader) {
+	s := p.SurveyIn(r)
+	for _, m := range s.Members {
+		var left volume
+		for _, g := range s.Groups {
+			if len(g.Demands) == 0 {
+				left.add(g, g.Present()&policies.Only(m.ID))
+			}
+		}
+		switch state, _ := s.State(m); {
+		case left.copies == 0:
+		case !s.Reachable.Has(m.ID) || m.Paused:
+			p.wait("%s is %s, and is cleaned of %s once it is back", m.Name, state, left)
+		case !p.DryRun && !p.claimed.Has(m.ID):
+			p.wait("%s would not take a claim, so %s stay there; is it read-only?", m.Name, left)
+		}
+	}
+}

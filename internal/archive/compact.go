@@ -1,0 +1,68 @@
+package archive
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/gems-archive/gems/metadb"
+)
+
+const (
+	// Entries under smallEntry are merged once a rule has manySmall of them.
+	smallEntry = 256 << 10
+	manySmall  = 8
+	// compactBytes bounds the entries that one replaces.
+	compactBytes = 4 << 20
+)
+
+// Compactable sorts the entries that should be rewritten into batches, each of
+// which becomes one entry: those that are stale, lost everywhere, or many and small.
+func Compactable(entries []metadb.Entry) [][]metadb.Entry {
+	due, small := map[string][]metadb.Entry{}, map[string][]metadb.Entry{}
+	for _, e := range entries {
+		if e.State == metadb.Stale || e.Good == 0 {
+			due[e.Rule] = append(due[e.Rule], e)
+		} else if e.Size < smallEntry {
+			small[e.Rule] = append(small[e.Rule], e)
+		}
+	}
+	for rule, few := range small {
+		if len(few) >= manySmall || len(due[rule]) > 0 {
+			due[rule] = append(due[rule], few...)
+		}
+	}
+	var batches [][]metadb.Entry
+	// Entries without a rule come last, as they take in those that have emptied.
+	for _, rule := range slices.Backward(slices.Sorted(maps.Keys(due))) {
+		for rest := due[rule]; len(rest) > 0; {
+			n := 1
+			for size := rest[0].Size; n < len(rest) && size+rest[n].Size <= compactBytes; n++ {
+				size += rest[n].Size
+			}
+			batches, rest = append(batches, rest[:n]), rest[n:]
+		}
+	}
+	return batches
+}
+
+// Rewrite replaces entries of one rule with one that repeats, from the catalog,
+// what still holds of them.
+func (a *Archive) Rewrite(ctx context.Context, entries []metadb.Entry) error {
+	return a.changing(ctx, func(w *writer) error {
+		c := change{replaces: entries}
+		if err := a.DB.View(ctx, func(r *metadb.Reader) {
+			facts := r.Facts()
+			for _, e := range entries {
+				c.files, c.removals = append(c.files, r.InEntry(e.ID)...), append(c.removals, r.Removals(e.ID)...)
+				if e.ID == facts.SetupEntry {
+					c.setup = facts.Setup
+				}
+			}
+			r.Locate(c.files)
+		}); err != nil {
+			return err
+		}
+		return w.commit(c)
+	})
+}

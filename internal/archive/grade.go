@@ -1,0 +1,115 @@
+package archive
+
+import (
+	"math"
+
+	"github.com/gems-archive/gems/client"
+	"github.com/gems-archive/gems/internal/fleet"
+	"github.com/gems-archive/gems/metadb"
+	"github.com/gems-archive/gems/policies"
+)
+
+// Survey is the stores and the groups of blobs at one moment. It says how safe files are.
+type Survey struct {
+	*fleet.View
+	Groups []metadb.Group
+	byID   map[metadb.GroupID]*metadb.Group
+	grades map[gradeKey]Grade
+}
+
+// Grade is how safe a file is: as safe as its worst blob.
+type Grade struct {
+	Copies int
+	State  client.State
+	// Worst is that blob's group. It is nil for a file with no bytes.
+	Worst *metadb.Group
+}
+
+type gradeKey struct {
+	unit   metadb.Unit
+	entry  metadb.BlobID
+	demand policies.Demand
+}
+
+// SurveyIn takes a survey within a transaction.
+func (a *Archive) SurveyIn(r *metadb.Reader) *Survey {
+	s := &Survey{View: a.Fleet.ViewIn(r), Groups: r.Groups(), byID: map[metadb.GroupID]*metadb.Group{}, grades: map[gradeKey]Grade{}}
+	for i := range s.Groups {
+		s.byID[s.Groups[i].ID] = &s.Groups[i]
+	}
+	return s
+}
+
+// Group finds a group by id, or returns nil.
+func (s *Survey) Group(id metadb.GroupID) *metadb.Group { return s.byID[id] }
+
+// Grade judges the files of one shape and demand.
+func (s *Survey) Grade(shape metadb.Shape, demand policies.Demand) Grade {
+	worst, need := Grade{Copies: math.MaxInt, State: client.Healthy}, s.Need(demand)
+	for _, id := range shape {
+		g := s.byID[id]
+		good := g.Good & s.Reachable
+		grade := Grade{Copies: good.Len(), State: client.Healthy, Worst: g}
+		if good == 0 {
+			grade.State = client.Unavailable
+		} else if !s.Meets(need, good) {
+			grade.State = client.Degraded
+		}
+		if copies := min(grade.Copies, worst.Copies); worst.State == client.Healthy || grade.State != client.Healthy && grade.Copies < worst.Copies {
+			worst = grade
+			worst.Copies = copies
+		}
+	}
+	if len(shape) == 0 {
+		worst.Copies = need.Copies
+	}
+	return worst
+}
+
+// GradeOf judges one record. One with no bytes lives in the journal alone.
+func (s *Survey) GradeOf(r *metadb.Reader, f *metadb.Record) Grade {
+	key := gradeKey{unit: f.Unit, demand: f.Demand()}
+	if f.Unit == 0 {
+		key.entry = f.Entry
+	}
+	grade, known := s.grades[key]
+	if !known {
+		grade = s.Grade(r.ShapeOf(f.Unit), key.demand)
+		if f.Unit == 0 {
+			entry, _ := r.Blob(f.Entry)
+			grade.Copies = min(grade.Copies, (entry.Good & s.Reachable).Len())
+		}
+		s.grades[key] = grade
+	}
+	return grade
+}
+
+// Health counts the live files by how safe they are.
+func (s *Survey) Health(totals []metadb.Total) client.Health {
+	var h client.Health
+	for _, t := range totals {
+		if t.Shelf != client.Live {
+			continue
+		}
+		h.Files, h.Bytes = h.Files+t.Files, h.Bytes+t.Bytes
+		switch s.Grade(t.Shape, t.Demand).State {
+		case client.Degraded:
+			h.DegradedFiles += t.Files
+		case client.Unavailable:
+			h.UnavailableFiles += t.Files
+		}
+	}
+	return h
+}
+
+// Shortfall says why a grade is not healthy.
+func (s *Survey) Shortfall(grade Grade, demand policies.Demand) string {
+	if grade.State == client.Healthy {
+		return ""
+	}
+	text := s.Wants(demand) + ", and there " + fleet.Be(grade.Copies)
+	if len(s.Targets(policies.Placement{Holding: grade.Worst.Holding, Size: grade.Worst.Bytes / grade.Worst.Blobs})) > 0 && grade.Copies > 0 {
+		return text + "; `gemsctl repair` makes the rest"
+	}
+	return text + ": " + s.Obstacles(grade.Worst.Holding)
+}

@@ -1,0 +1,303 @@
+package archive
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/gems-archive/gems/client"
+	"github.com/gems-archive/gems/internal/blob"
+	"github.com/gems-archive/gems/internal/config"
+	"github.com/gems-archive/gems/internal/fleet"
+	"github.com/gems-archive/gems/internal/journal"
+	"github.com/gems-archive/gems/internal/store"
+	"github.com/gems-archive/gems/internal/transfer"
+	"github.com/gems-archive/gems/metadb"
+)
+
+// replayFiles is how many records one transaction of a recovery applies.
+const replayFiles = 16 * batchFiles
+
+// found is an entry that a recovery has listed, and then read.
+type found struct {
+	name journal.Name
+	// sizes has the size that each store listed it with.
+	sizes map[*transfer.Link]int64
+
+	entry   *journal.Entry
+	size    int64
+	damaged map[*transfer.Link]error
+	read    chan struct{}
+}
+
+// Replay applies the entries that the stores have and the catalog lacks. It goes
+// from the latest to the earliest, so it knows which are void before it meets them.
+func (a *Archive) Replay(ctx context.Context, v *fleet.View, report *client.RecoverReport, progress client.ProgressFunc) error {
+	return a.exclusively(ctx, func() error {
+		var archive string
+		var void journal.Spans
+		var known map[blob.Hash]bool
+		if err := a.DB.View(ctx, func(r *metadb.Reader) {
+			archive, void, known = r.Facts().Archive, r.Replaced(), r.EntryHashes()
+			for _, e := range r.Entries(metadb.Intended) {
+				delete(known, e.Hash)
+			}
+		}); err != nil {
+			return err
+		}
+		all := a.listEntries(ctx, v)
+		var epoch int64
+		missing := slices.DeleteFunc(all, func(f *found) bool {
+			epoch = max(epoch, f.name.Epoch)
+			return known[f.name.Hash]
+		})
+		ctx, cancel := context.WithCancel(ctx)
+		defer cancel()
+		queue := a.readAhead(ctx, missing)
+		for done := 0; done < len(missing); {
+			var failure error
+			err := a.DB.Update(ctx, func(tx *metadb.Tx) {
+				for files := 0; files < replayFiles && done < len(missing) && failure == nil; done++ {
+					f, more := <-queue
+					if failure = ctx.Err(); !more {
+						break
+					}
+					<-f.read
+					if failure = cmp.Or(ctx.Err(), f.admit(archive, report)); failure == nil && f.entry != nil {
+						files += len(f.entry.Files) + 1
+						void = f.apply(tx, void)
+						report.Entries++
+					}
+					progress(client.Progress{Phase: "reading the journal", Done: int64(done + 1), Total: int64(len(missing)), Items: true})
+				}
+			})
+			if err = cmp.Or(err, failure); err != nil {
+				return err
+			}
+		}
+		a.resumed = true
+		return a.ChangeFacts(ctx, func(f *metadb.Facts) {
+			f.Last = journal.Version{Epoch: max(epoch, f.Last.Epoch) + 1}
+			report.Epoch = f.Last.Epoch
+			if report.Entries > 0 {
+				f.RuledBy = ""
+			}
+		})
+	})
+}
+
+// listEntries returns the entries on the reachable stores, the latest first.
+func (a *Archive) listEntries(ctx context.Context, v *fleet.View) []*found {
+	byName := map[journal.Name]*found{}
+	for link, objects := range a.ListAll(ctx, v.Links(v.Reachable), journal.Folder) {
+		for _, o := range objects {
+			if name, ok := journal.ParseName(o.Name); ok {
+				if byName[name] == nil {
+					byName[name] = &found{name: name, sizes: map[*transfer.Link]int64{}, damaged: map[*transfer.Link]error{}, read: make(chan struct{})}
+				}
+				byName[name].sizes[link] = o.Size
+			}
+		}
+	}
+	return slices.SortedFunc(maps.Values(byName), func(a, b *found) int { return b.name.Compare(a.name) })
+}
+
+// readAhead reads entries a few ahead of their use, and yields them in order.
+func (a *Archive) readAhead(ctx context.Context, entries []*found) <-chan *found {
+	queue := make(chan *found, 3)
+	go func() {
+		defer close(queue)
+		for _, f := range entries {
+			go f.fetch(ctx)
+			select {
+			case queue <- f:
+			case <-ctx.Done():
+				return
+			}
+		}
+	}()
+	return queue
+}
+
+func (f *found) fetch(ctx context.Context) {
+	defer close(f.read)
+	for _, link := range transfer.ByPromise(slices.Collect(maps.Keys(f.sizes))) {
+		entry, err := ReadEntry(ctx, link, f.name, f.sizes[link])
+		if err != nil && !errors.Is(err, errRefused) {
+			entry, err = ReadEntry(ctx, link, f.name, f.sizes[link])
+		}
+		if err == nil {
+			f.entry, f.size = entry, f.sizes[link]
+			return
+		}
+		f.damaged[link] = err
+	}
+}
+
+// admit reports the copies that were refused, and fails if the entry may be
+// intact and yet could not be read: going on without it would lose its files.
+func (f *found) admit(archive string, report *client.RecoverReport) error {
+	for _, cause := range f.damaged {
+		if f.entry == nil && (errors.Is(cause, journal.ErrNewer) || !errors.Is(cause, errRefused) && !errors.Is(cause, store.ErrUnreadable)) {
+			return fmt.Errorf("%w; run `gemsctl recover` again once that is put right", cause)
+		}
+		report.Damaged = append(report.Damaged, cause.Error())
+	}
+	if f.entry != nil && f.entry.Archive != archive {
+		report.Damaged, f.entry = append(report.Damaged, f.name.String()+" is refused: it belongs to another archive"), nil
+	} else if f.entry == nil {
+		report.Notes = append(report.Notes, fmt.Sprintf("No store has entry %d-%d intact, so what it recorded may be missing. Its data stays on the stores, listed as unknown.", f.name.Epoch, f.name.Seq))
+	}
+	return nil
+}
+
+func (f *found) apply(tx *metadb.Tx, void journal.Spans) journal.Spans {
+	if void.Has(f.name.Version) {
+		tx.Discard(f.name, f.size, f.entry)
+	} else if tx.Apply(f.name, f.size, f.entry); len(f.entry.Replaces) > 0 {
+		void = journal.Merge(void, f.entry.Replaces)
+	}
+	b, _ := tx.BlobNamed(f.name.Hash)
+	for link := range f.damaged {
+		tx.AdoptCopy(b.ID, link.ID, metadb.Corrupt, time.Time{})
+	}
+	f.entry = nil
+	return void
+}
+
+// Adopt lists a store and records the copies of known blobs that it has, going
+// by name and size, and those that it lacks. Then the store counts as read.
+func (a *Archive) Adopt(ctx context.Context, link *transfer.Link) error {
+	began := a.Now()
+	objects, listed := a.ListAll(ctx, []*transfer.Link{link}, "")[link]
+	if !listed || !a.Fleet.Confirm(ctx, link) {
+		return ctx.Err()
+	}
+	absent, err := metadb.Get(ctx, a.DB, func(r *metadb.Reader) map[blob.Hash]metadb.Listed { return r.Inventory(link.ID) })
+	for chunk := range slices.Chunk(objects, batchFiles) {
+		err = cmp.Or(err, a.DB.Update(ctx, func(tx *metadb.Tx) {
+			for _, o := range chunk {
+				hash, ours := HashOf(o.Name)
+				if b, known := tx.BlobNamed(hash); ours && known && b.Object() == o.Name {
+					state := metadb.Good
+					if o.Size != b.Size {
+						state = metadb.Corrupt
+					}
+					delete(absent, hash)
+					tx.AdoptCopy(b.ID, link.ID, state, slices.MinFunc([]time.Time{o.Modified, began}, time.Time.Compare))
+				}
+			}
+		}))
+	}
+	var lacking []metadb.Blob
+	err = cmp.Or(err, a.DB.View(ctx, func(r *metadb.Reader) {
+		for _, row := range absent {
+			if b, known := r.Blob(row.Blob); known && row.Good {
+				lacking = append(lacking, b)
+			}
+		}
+	}))
+	if err == nil {
+		_, err = a.Check(ctx, link, lacking, Exists)
+	}
+	if err != nil {
+		return err
+	}
+	return a.DB.Update(ctx, func(tx *metadb.Tx) { tx.ChangeStore(link.ID, func(s *metadb.Store) { s.Unread = false }) })
+}
+
+// HashOf returns the hash in the name of a blob or an entry.
+func HashOf(object string) (blob.Hash, bool) {
+	if strings.HasPrefix(object, journal.Folder) {
+		name, ok := journal.ParseName(object)
+		return name.Hash, ok
+	}
+	return blob.ParseObjectName(object)
+}
+
+// Reopen ends a recovery: it lets the catalog change again, settles paths that
+// two records claim, and starts the new epoch.
+func (a *Archive) Reopen(ctx context.Context) error {
+	err := a.DB.Update(ctx, func(tx *metadb.Tx) {
+		tx.RestartGrowth()
+		tx.ChangeFacts(func(f *metadb.Facts) { f.Behind = "" })
+	})
+	if err != nil {
+		return err
+	}
+	err = a.changing(ctx, func(w *writer) error {
+		var losers []metadb.Record
+		if err := a.DB.View(ctx, func(r *metadb.Reader) {
+			contested := r.Contested()
+			for i := 1; i < len(contested); i++ {
+				if f := contested[i]; f.Path == contested[i-1].Path {
+					f.Shelf, f.Retired = client.Version, a.Now().UTC()
+					losers = append(losers, f)
+				}
+			}
+			r.Locate(losers)
+		}); err != nil {
+			return err
+		}
+		for chunk := range slices.Chunk(losers, batchFiles) {
+			if err := w.commitAll(chunk, client.Event{Action: "displaced", Path: commonFolder(chunk), Reason: "a later file has the same path"}); err != nil {
+				return err
+			}
+		}
+		if err := w.applyRules(); err != nil {
+			return err
+		}
+		return w.recordSetup(&client.Event{Action: "recovered", Reason: "the catalog was brought up to date from the stores"})
+	})
+	v, viewErr := a.Fleet.View(ctx)
+	if err = cmp.Or(viewErr, err); Fatal(ctx, err) {
+		return err
+	}
+	// The claims of a controller that is gone would stop gc for good. One that is
+	// still running finds itself behind, and claims again.
+	_, claimErr := a.displace(ctx, v, func(c claim) bool { return a.Now().Sub(c.deleting) >= ClaimLife })
+	return cmp.Or(err, claimErr)
+}
+
+// PublicConfig reads the configuration in a setup record.
+func PublicConfig(setup *journal.Setup) (public config.Public, err error) {
+	if err = json.Unmarshal(setup.Config, &public); err != nil {
+		err = fmt.Errorf("the configuration in the journal cannot be read: %w", err)
+	}
+	return public, err
+}
+
+// LatestSetup reads the latest setup record on one store.
+func LatestSetup(ctx context.Context, link *transfer.Link, archive string) (*journal.Setup, error) {
+	var objects []store.Object
+	if err := link.List(ctx, journal.Folder, func(o store.Object) { objects = append(objects, o) }); err != nil {
+		return nil, err
+	}
+	slices.SortFunc(objects, func(a, b store.Object) int { return cmp.Compare(b.Name, a.Name) })
+	for _, o := range objects {
+		name, ok := journal.ParseName(o.Name)
+		if !ok {
+			continue
+		}
+		// Only entries without a rule hold a setup, and the first line tells.
+		head, err := link.ReadSmall(ctx, o.Name)
+		if first, _, _ := strings.Cut(string(head), "\n"); err == nil && strings.Contains(first, `"rule":`) {
+			continue
+		}
+		entry, err := ReadEntry(ctx, link, name, o.Size)
+		if err != nil && (!errors.Is(err, errRefused) || errors.Is(err, journal.ErrNewer)) {
+			return nil, err
+		}
+		if err == nil && entry.Setup != nil && entry.Archive == archive {
+			return entry.Setup, nil
+		}
+	}
+	return nil, errors.New("it has no intact record of the configuration; try another store, or write the configuration by hand and run `gemsctl recover`")
+}

@@ -1,0 +1,233 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime/debug"
+	"sync"
+	"time"
+
+	"github.com/gems-archive/gems/auditor"
+	"github.com/gems-archive/gems/client"
+	"github.com/gems-archive/gems/gc"
+	"github.com/gems-archive/gems/internal/blob"
+	"github.com/gems-archive/gems/internal/config"
+	"github.com/gems-archive/gems/internal/fleet"
+	"github.com/gems-archive/gems/metadb"
+	"github.com/gems-archive/gems/replicator"
+)
+
+const (
+	// probeEvery is how soon an outage, or its end, is noticed.
+	probeEvery = 5 * time.Second
+	// journalEvery is how soon another controller is noticed.
+	journalEvery = 30 * time.Second
+	// tickEvery is how often schedules and the queue are looked at.
+	tickEvery = 500 * time.Millisecond
+	// retryAfter is how long a job that failed, or got nowhere, rests.
+	retryAfter = 30 * time.Second
+	// deadAfter is well past the longest wait for a store's marker.
+	deadAfter = 100 * time.Second
+)
+
+// job is something that the daemon does on a schedule.
+type job struct {
+	name     string
+	schedule func(*config.Config) config.Schedule
+	run      func(ctx context.Context, next time.Time) error
+}
+
+func (e *Engine) jobs() []job {
+	return []job{
+		{"audit", func(c *config.Config) config.Schedule { return c.Audit.List }, func(ctx context.Context, _ time.Time) error {
+			return e.auditOnSchedule(ctx, auditor.Options{})
+		}},
+		{"verify", func(c *config.Config) config.Schedule { return c.Audit.Verify }, func(ctx context.Context, next time.Time) error {
+			return e.auditOnSchedule(ctx, auditor.Options{Verify: true, Next: next})
+		}},
+		{"gc", func(c *config.Config) config.Schedule { return c.GC.Schedule }, e.collectOnSchedule},
+	}
+}
+
+// next is when a job is due. It lies in the past if a run was missed.
+func (j job) next(cfg *config.Config, facts metadb.Facts, now time.Time) time.Time {
+	last, ran := facts.Runs[j.name]
+	if !ran || last.After(now) {
+		last = now
+	}
+	return j.schedule(cfg).Next(last)
+}
+
+// Run audits on schedule and repairs continuously, until ctx ends.
+func (e *Engine) Run(ctx context.Context) error {
+	var loops sync.WaitGroup
+	loops.Go(func() { e.watch(ctx) })
+	loops.Go(func() { e.mend(ctx) })
+	loops.Go(func() { e.auditReturns(ctx) })
+	for _, j := range e.jobs() {
+		loops.Go(func() { e.keepSchedule(ctx, j) })
+	}
+	loops.Wait()
+	return nil
+}
+
+// Alive reports whether the daemon's loop still comes round.
+func (e *Engine) Alive(ctx context.Context) error {
+	if quiet := time.Since(time.Unix(0, e.beat.Load())); quiet > deadAfter {
+		return fmt.Errorf("the stores have not been probed for %s", quiet.Round(time.Second))
+	}
+	_, err := e.archive.Facts(ctx)
+	return err
+}
+
+// repeat runs step at once, and then on every tick or signal. A failure is
+// logged when it is new, not each time that it recurs.
+func (e *Engine) repeat(ctx context.Context, what string, every time.Duration, signal <-chan struct{}, step func() error) {
+	var logged string
+	for tick := time.Tick(every); ; {
+		rest := tick
+		if err := step(); err == nil {
+			logged = ""
+		} else if rest = time.After(max(every, retryAfter)); ctx.Err() == nil && err.Error() != logged {
+			logged = err.Error()
+			e.archive.Log.Error().Err(err).Msg(what + " failed")
+		}
+		select {
+		case <-rest:
+		case <-signal:
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// watch keeps the stores' states up to date.
+func (e *Engine) watch(ctx context.Context) {
+	var journalSeen time.Time
+	e.repeat(ctx, "watching the stores", probeEvery, nil, func() error {
+		defer func() { e.beat.Store(time.Now().UnixNano()) }()
+		v, _, err := e.archive.Fleet.Probe(ctx, fleet.Patience{Up: time.Second, Down: time.Second})
+		if err != nil || time.Since(journalSeen) < journalEvery {
+			return err
+		}
+		journalSeen = time.Now()
+		blob.ReleaseIdle()
+		debug.FreeOSMemory()
+		brief, cancel := context.WithTimeout(ctx, journalEvery)
+		defer cancel()
+		return errors.Join(e.watchJournal(brief, 0), e.archive.Fleet.RetryRefusals(brief, v))
+	})
+}
+
+// mend repairs whatever can be repaired, and finishes drains and moves.
+func (e *Engine) mend(ctx context.Context) {
+	var relieved, moved time.Time
+	e.repeat(ctx, "repairing", tickEvery, e.work, func() error {
+		if err := e.followRules(ctx); err != nil {
+			return err
+		}
+		if time.Since(relieved) > probeEvery {
+			relieved = time.Now()
+			if err := gc.Relieve(ctx, e.archive); err != nil {
+				return err
+			}
+		}
+		if err := e.repairInBackground(ctx); err != nil {
+			return err
+		}
+		s, err := metadb.Get(ctx, e.archive.DB, e.archive.SurveyIn)
+		if err != nil || time.Since(moved) < retryAfter || !gc.HasMoves(s) {
+			return err
+		}
+		if err := e.begin(ctx, fleet.Brisk); err != nil {
+			return err
+		}
+		report, err := e.collector.Run(ctx, gc.Options{MovesOnly: true, Scheduled: true, Progress: client.NoProgress})
+		if report.FreedBytes == 0 {
+			moved = time.Now()
+		}
+		return err
+	})
+}
+
+func (e *Engine) repairInBackground(ctx context.Context) error {
+	if work, err := e.replicator.HasWork(ctx); err != nil || !work {
+		return err
+	}
+	if err := e.begin(ctx, fleet.Brisk); err != nil {
+		return err
+	}
+	report, err := e.replicator.Run(ctx, replicator.Options{Background: true, Progress: client.NoProgress})
+	if report.Copies+report.Failures > 0 {
+		e.archive.Log.Info().Int64("copies", report.Copies).Int64("bytes", report.CopiedBytes).Int64("failures", report.Failures).Msg("repaired")
+	}
+	return err
+}
+
+// auditReturns lists the stores when one comes back, as anything may have happened to it.
+func (e *Engine) auditReturns(ctx context.Context) {
+	for {
+		select {
+		case <-e.archive.Fleet.Returned:
+			if err := e.auditOnSchedule(ctx, auditor.Options{}); err != nil && ctx.Err() == nil {
+				e.archive.Log.Error().Err(err).Msg("auditing a store that has returned failed")
+			}
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+func (e *Engine) keepSchedule(ctx context.Context, j job) {
+	e.repeat(ctx, j.name, tickEvery, nil, func() error {
+		facts, err := e.archive.Facts(ctx)
+		if err != nil {
+			return err
+		}
+		cfg, now := e.archive.Fleet.Config(), e.archive.Now()
+		_, ran := facts.Runs[j.name]
+		// The first start lists the stores at once, and only sets the others' clocks going.
+		if due := !j.next(cfg, facts, now).After(now); due || !ran && j.name == "audit" {
+			if err := j.run(ctx, j.schedule(cfg).Next(now)); err != nil {
+				return err
+			}
+		} else if ran {
+			return nil
+		}
+		return e.archive.ChangeFacts(ctx, func(f *metadb.Facts) {
+			if f.Runs == nil {
+				f.Runs = map[string]time.Time{}
+			}
+			f.Runs[j.name] = e.archive.Now()
+		})
+	})
+}
+
+func (e *Engine) auditOnSchedule(ctx context.Context, opts auditor.Options) error {
+	if err := e.begin(ctx, fleet.Brisk); err != nil {
+		return err
+	}
+	v, err := e.archive.Fleet.View(ctx)
+	if err != nil {
+		return err
+	}
+	opts.Stores, opts.Progress = v.Known&^v.Paused, client.NoProgress
+	report, err := auditor.Run(ctx, e.archive, opts)
+	if e.wake(); err == nil {
+		e.archive.Log.Info().Int64("checked", report.Checked).Int64("verified_bytes", report.VerifiedBytes).Int64("missing", report.Missing).
+			Int64("corrupt", report.Corrupt).Int64("unknown", report.Unknown).Int64("unreachable", report.Unreachable).Msg("audited")
+	}
+	return err
+}
+
+func (e *Engine) collectOnSchedule(ctx context.Context, _ time.Time) error {
+	if err := e.begin(ctx, fleet.Brisk); err != nil {
+		return err
+	}
+	report, err := e.collect(ctx, gc.Options{Scheduled: true, Progress: client.NoProgress})
+	if err == nil {
+		e.archive.Log.Info().Int64("freed_bytes", report.FreedBytes).Str("capped", report.Capped).Strs("waiting", report.Waiting).Msg("collected")
+	}
+	return err
+}

@@ -1,0 +1,242 @@
+package engine
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/gems-archive/gems/client"
+	"github.com/gems-archive/gems/internal/config"
+	"github.com/gems-archive/gems/internal/fleet"
+	"github.com/gems-archive/gems/internal/journal"
+	"github.com/gems-archive/gems/internal/store"
+	"github.com/gems-archive/gems/internal/store/s3"
+	"github.com/gems-archive/gems/metadb"
+	"github.com/gems-archive/gems/policies"
+)
+
+func newID() string { return strings.ToLower(rand.Text()) }
+
+// errBlank: the store has no marker.
+var errBlank = errors.New("it has no marker")
+
+// markerOf reads the marker of a configured store, whatever the catalog thinks of it.
+func (e *Engine) markerOf(ctx context.Context, name string) (fleet.Marker, error) {
+	link := e.archive.Fleet.Stranger(name)
+	if link == nil {
+		return fleet.Marker{}, errors.New("it is marked unconfirmed, or is not in the configuration")
+	}
+	marker, err := fleet.ReadMarker(ctx, link)
+	if errors.Is(err, store.ErrNotFound) || errors.Is(err, s3.ErrNoBucket) {
+		err = errBlank
+	}
+	return marker, err
+}
+
+func sameStore(name, other string) error {
+	return client.Errorf(client.CodeUsage, "stores %q and %q lead to the same place (it has one store id), and one copy must not count twice; correct a url or a mount", other, name)
+}
+
+// Init implements client.Service.
+func (e *Engine) Init(ctx context.Context) (report client.InitReport, err error) {
+	if e.mode == Daemon {
+		if err := e.Reload(ctx); err != nil {
+			return report, err
+		}
+	}
+	cfg := e.archive.Fleet.Config()
+	if err := e.checkRules(ctx, cfg); err != nil {
+		return report, err
+	}
+	if report.Archive, err = e.found(ctx, cfg); err != nil {
+		return report, err
+	}
+	report.StateDir = cfg.StateDir
+	for _, c := range cfg.Stores {
+		v, err := e.archive.Fleet.View(ctx)
+		if err != nil {
+			return report, err
+		}
+		row := client.StoreInit{Name: c.Name, URL: c.URL}
+		if _, unknown := v.Named(c.Name); unknown != nil {
+			if err = e.adopt(ctx, v, c, false); client.CodeOf(err) == client.CodeUsage || ctx.Err() != nil {
+				return report, err
+			} else if row.New = err == nil; err != nil {
+				row.Error = err.Error()
+			}
+		}
+		report.Stores = append(report.Stores, row)
+	}
+	return report, e.introduce(ctx)
+}
+
+// introduce gives new stores the journal and this controller's claim.
+func (e *Engine) introduce(ctx context.Context) error {
+	if err := e.archive.Begin(ctx, fleet.Thorough); err != nil {
+		return err
+	}
+	v, err := e.archive.Fleet.View(ctx)
+	if err != nil {
+		return err
+	}
+	e.archive.Announce(ctx, v)
+	e.wake()
+	return e.archive.CompleteJournal(ctx)
+}
+
+// found gives a new catalog its archive, and returns the archive's id.
+func (e *Engine) found(ctx context.Context, cfg *config.Config) (string, error) {
+	facts, err := e.archive.Facts(ctx)
+	if err != nil || facts.Archive != "" {
+		return facts.Archive, err
+	}
+	for _, c := range cfg.Stores {
+		if _, err := e.markerOf(ctx, c.Name); err == nil {
+			return "", client.Errorf(client.CodeUsage, "store %q holds an archive already; run `gemsctl recover` to rebuild its catalog, or name an empty place", c.Name)
+		}
+	}
+	id := newID()
+	return id, e.archive.ChangeFacts(ctx, func(f *metadb.Facts) { f.Archive, f.Catalog, f.Last = id, newID(), journal.Version{Epoch: 1} })
+}
+
+// adopt makes a configured store part of the archive. Only with force does it
+// take the place of the one that the catalog knows by that name.
+func (e *Engine) adopt(ctx context.Context, v *fleet.View, c config.Store, force bool) error {
+	facts, err := e.archive.Facts(ctx)
+	if err != nil {
+		return err
+	}
+	marker, err := e.markerOf(ctx, c.Name)
+	owner := slices.IndexFunc(v.Members, func(m fleet.Member) bool { return m.Marker == marker.Store })
+	row := metadb.Store{Name: c.Name, Marker: marker.Store, Site: c.Site, SampledUntil: v.Now}
+	switch {
+	case errors.Is(err, errBlank) || errors.Is(err, fleet.ErrBadMarker) && force:
+	case err != nil:
+		return err
+	case marker.Archive != facts.Archive:
+		return fmt.Errorf("%s belongs to another archive; name an empty place", c.URL)
+	case owner >= 0 && v.Members[owner].Config.Name != "":
+		return sameStore(c.Name, v.Members[owner].Name)
+	case owner >= 0:
+		return e.alterStore(ctx, v.Members[owner], "renamed", func(s *metadb.Store) { s.Name, s.Site = c.Name, c.Site })
+	case slices.Contains(facts.Forgotten, marker.Store) && !force:
+		return fmt.Errorf("it was forgotten; take it out of the configuration, or adopt it again with `gemsctl store init %s`", c.Name)
+	default:
+		row.Unread = true
+	}
+	if err != nil || slices.Contains(facts.Forgotten, marker.Store) {
+		row.Marker = newID()
+		if err := fleet.Mark(ctx, e.archive.Fleet.Stranger(c.Name), facts.Archive, row.Marker); err != nil {
+			return err
+		}
+	}
+	registered := true
+	err = e.archive.DB.Update(ctx, func(tx *metadb.Tx) {
+		if old, unknown := v.Named(c.Name); unknown == nil {
+			tx.LoseStore(old.ID)
+			tx.ChangeStore(old.ID, func(s *metadb.Store) { *s = row })
+			tx.ChangeFacts(func(f *metadb.Facts) { f.Forgotten = append(f.Forgotten, old.Marker) })
+		} else {
+			_, registered = tx.AddStore(row)
+		}
+		tx.Log(metadb.Event{Event: client.Event{Actor: client.Caller(ctx), Action: "adopted", Store: c.Name}})
+	})
+	if err == nil && !registered {
+		err = fmt.Errorf("the archive has %d stores, which is the limit; forget one first", policies.MaxStores)
+	}
+	return err
+}
+
+// alterStore changes a store's standing, and logs that.
+func (e *Engine) alterStore(ctx context.Context, m fleet.Member, action string, change func(*metadb.Store)) error {
+	defer e.wake()
+	return e.archive.DB.Update(ctx, func(tx *metadb.Tx) {
+		tx.ChangeStore(m.ID, change)
+		tx.Log(metadb.Event{Event: client.Event{Actor: client.Caller(ctx), Action: action, Store: m.Name}})
+	})
+}
+
+// ChangeStore implements client.Service.
+func (e *Engine) ChangeStore(ctx context.Context, req client.StoreRequest) (report client.StoreReport, err error) {
+	report.Name = req.Name
+	if req.Action == client.AdoptStore && e.mode == Daemon {
+		if err := e.Reload(ctx); err != nil {
+			return report, err
+		}
+	}
+	if err := e.archive.Begin(ctx, fleet.Brisk); err != nil {
+		return report, err
+	}
+	v, err := e.archive.Fleet.View(ctx)
+	if err != nil {
+		return report, err
+	}
+	m, err := v.Named(req.Name)
+	c, configured := v.Config.Store(req.Name)
+	switch {
+	case req.Action == client.AdoptStore && configured:
+		report.Message, err = e.replaceStore(ctx, v, c)
+	case err != nil:
+	case req.Action == client.AdoptStore:
+		err = client.Errorf(client.CodeUsage, "store %q is not in the configuration; add it there first", req.Name)
+	case req.Action == client.PauseStore && !req.Until.IsZero() && !req.Until.After(v.Now):
+		err = client.Errorf(client.CodeUsage, "%s has passed; name a time to come, or a duration such as 2h", fleet.Clock(req.Until))
+	case req.Action == client.PauseStore:
+		report.Message = fmt.Sprintf("%s is paused: nothing is written or deleted there, and its copies are not replaced. `gemsctl store resume %s` ends that.", m.Name, m.Name)
+		err = e.alterStore(ctx, m, "paused", func(s *metadb.Store) { s.Paused, s.PausedUntil = true, req.Until })
+	case req.Action == client.ResumeStore:
+		report.Message = m.Name + " is in use again. `gemsctl repair` gives it what it lacks."
+		err = e.alterStore(ctx, m, "resumed", func(s *metadb.Store) { s.Paused, s.PausedUntil, s.Draining = false, time.Time{}, false })
+	case req.Action == client.ForgetStore:
+		report.Message, err = e.forget(ctx, m, req)
+	default:
+		err = client.Errorf(client.CodeUsage, "%q is not an action on a store", req.Action)
+	}
+	if err != nil {
+		return client.StoreReport{Name: req.Name}, err
+	}
+	return report, e.archive.RecordSetup(ctx)
+}
+
+func (e *Engine) replaceStore(ctx context.Context, v *fleet.View, c config.Store) (string, error) {
+	m, unknown := v.Named(c.Name)
+	if marker, err := e.markerOf(ctx, c.Name); unknown == nil && err == nil && marker.Store == m.Marker {
+		return c.Name + " is part of the archive already.", nil
+	}
+	if err := e.adopt(ctx, v, c, true); err != nil {
+		return "", fmt.Errorf("store %q: %w", c.Name, err)
+	}
+	return c.Name + " is adopted. `gemsctl repair` fills it, or gemsd does.", e.introduce(ctx)
+}
+
+func (e *Engine) forget(ctx context.Context, m fleet.Member, req client.StoreRequest) (string, error) {
+	var stranded int64
+	if err := e.archive.DB.View(ctx, func(r *metadb.Reader) {
+		s := e.archive.SurveyIn(r)
+		for _, t := range r.Totals() {
+			if slices.ContainsFunc(t.Shape, func(id metadb.GroupID) bool { return s.Group(id).Good == policies.Only(m.ID) }) {
+				stranded += t.Files
+			}
+		}
+	}); err != nil {
+		return "", err
+	}
+	last := fmt.Sprintf("%s has the last good copy of %s", m.Name, fleet.Count(stranded, "file", "files"))
+	switch {
+	case req.DryRun:
+		return last + ". Nothing was changed.", nil
+	case stranded > 0 && !req.Yes:
+		return "", fmt.Errorf("%s; bring it back and drain it, or add --yes to give that up", last)
+	}
+	defer e.wake()
+	return m.Name + " is forgotten; take it out of the configuration. Whatever is on it stays there, so wipe it before it is used for anything else.",
+		e.archive.DB.Update(ctx, func(tx *metadb.Tx) {
+			tx.ForgetStore(m.ID)
+			tx.ChangeFacts(func(f *metadb.Facts) { f.Forgotten = append(f.Forgotten, m.Marker) })
+			tx.Log(metadb.Event{Event: client.Event{Actor: client.Caller(ctx), Action: "forgotten", Store: m.Name}})
+		})
+}

@@ -1,0 +1,112 @@
+// Package fleet joins the configured stores to the catalog's: it knows which
+// store is which, whether each can be reached, and what an error from one proves.
+package fleet
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"github.com/gems-archive/gems/internal/config"
+	"github.com/gems-archive/gems/internal/store"
+	"github.com/gems-archive/gems/internal/transfer"
+	"github.com/gems-archive/gems/metadb"
+	"github.com/gems-archive/gems/policies"
+)
+
+// Opener makes a store from its configuration, without any I/O.
+type Opener func(config.Store) (store.Store, error)
+
+// Fleet is the stores of one archive.
+type Fleet struct {
+	db   *metadb.DB
+	open Opener
+	now  func() time.Time
+	log  zerolog.Logger
+	// Returned is signalled when an unreachable store answers again.
+	Returned chan struct{}
+
+	// Probes outlive the call that began them, until Close.
+	life    context.Context
+	end     context.CancelFunc
+	running sync.WaitGroup
+
+	mu       sync.Mutex
+	config   *config.Config
+	backends map[string]*backend
+}
+
+// backend is a configured store, and what this process has seen of it.
+type backend struct {
+	config config.Store
+	store  store.Store
+	link   *transfer.Link
+	// medium is what gems holds there plus what is free, or zero if that is not known.
+	medium int64
+	// shunned keeps a store that stalled from being revived by a mere probe.
+	shunned time.Time
+	probe   *probe
+}
+
+// New returns a Fleet. Configure has to be called before anything else.
+func New(db *metadb.DB, open Opener, now func() time.Time, log zerolog.Logger) *Fleet {
+	f := &Fleet{db: db, open: open, now: now, log: log, Returned: make(chan struct{}, 1)}
+	f.life, f.end = context.WithCancel(context.Background())
+	return f
+}
+
+// Configure opens a configuration's stores. On an error the old one stays.
+func (f *Fleet) Configure(cfg *config.Config) error {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	backends := map[string]*backend{}
+	for _, s := range cfg.Stores {
+		if old := f.backends[s.Name]; old != nil && old.config == s {
+			backends[s.Name] = old
+		} else if !s.Unconfirmed {
+			opened, err := f.open(s)
+			if err != nil {
+				return err
+			}
+			backends[s.Name] = &backend{config: s, store: opened}
+		}
+	}
+	f.config, f.backends = cfg, backends
+	return nil
+}
+
+// Config is the configuration in force.
+func (f *Fleet) Config() *config.Config {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.config
+}
+
+// Close ends the probes and lets go of the stores.
+func (f *Fleet) Close() {
+	f.end()
+	f.running.Wait()
+	for _, b := range f.backends {
+		if b.link != nil {
+			b.link.Close()
+		}
+	}
+}
+
+// Stranger links to a configured store whose identity has not been checked. It
+// is nil for one that may not be contacted.
+func (f *Fleet) Stranger(name string) *transfer.Link {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if b := f.backends[name]; b != nil {
+		return Connect(0, b.config, b.store)
+	}
+	return nil
+}
+
+// Connect puts a store under its configured limits.
+func Connect(id policies.StoreID, c config.Store, s store.Store) *transfer.Link {
+	return transfer.NewLink(id, c.Name, s, transfer.Limits{Transfers: c.Transfers, Stall: c.StallTimeout, Priced: c.Price.Egress > 0})
+}

@@ -1,0 +1,219 @@
+package fleet
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/gems-archive/gems/client"
+	"github.com/gems-archive/gems/internal/blob"
+	"github.com/gems-archive/gems/internal/config"
+	"github.com/gems-archive/gems/internal/transfer"
+	"github.com/gems-archive/gems/metadb"
+	"github.com/gems-archive/gems/policies"
+)
+
+// Member is a store that the catalog knows.
+type Member struct {
+	metadb.Store
+	// Config is zero, and Link nil, for a store dropped from the configuration.
+	Config config.Store
+	Link   *transfer.Link
+}
+
+// View is the stores at one moment.
+type View struct {
+	policies.World
+	Config  *config.Config
+	Now     time.Time
+	Members []Member
+}
+
+// View looks at the stores as the catalog has them now.
+func (f *Fleet) View(ctx context.Context) (*View, error) { return metadb.Get(ctx, f.db, f.ViewIn) }
+
+// ViewIn is View within a transaction.
+func (f *Fleet) ViewIn(r *metadb.Reader) *View {
+	rows := r.Stores()
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	v := &View{Config: f.config, Now: f.now()}
+	v.Rules = f.config.Rules
+	for _, row := range rows {
+		m, medium := Member{Store: row}, int64(0)
+		m.Config, _ = f.config.Store(row.Name)
+		if b := f.backends[row.Name]; b != nil {
+			if b.link == nil || b.link.ID != row.ID {
+				b.link = Connect(row.ID, b.config, b.store)
+			}
+			m.Link, medium = b.link, b.medium
+		} else {
+			m.DownSince, m.DownReason = cmp.Or(m.DownSince, v.Now), absence(m)
+		}
+		v.add(m, medium)
+	}
+	return v
+}
+
+func absence(m Member) string {
+	if m.Config.Unconfirmed {
+		return "it is marked unconfirmed; check it in the configuration, remove that line and run `gemsctl recover`"
+	}
+	return fmt.Sprintf("it is no longer in the configuration; put it back, or give it up with `gemsctl store forget %s`", m.Name)
+}
+
+func (v *View) add(m Member, medium int64) {
+	m.Paused = m.Paused && (m.PausedUntil.IsZero() || v.Now.Before(m.PausedUntil))
+	v.Members = append(v.Members, m)
+	v.Stores[m.ID] = policies.Store{
+		Name: m.Name, Site: cmp.Or(m.Config.Site, m.Site), Used: m.Used, Limit: limit(m.Config, medium), Priced: m.Config.Price.Egress > 0,
+	}
+	down := !m.DownSince.IsZero()
+	for set, in := range map[*policies.Set]bool{
+		&v.Known: true, &v.Reachable: !down, &v.InGrace: down && v.Now.Before(v.GraceEnds(m)),
+		&v.Paused: m.Paused, &v.Draining: m.Draining, &v.Refusing: m.Refusal != "",
+	} {
+		if in {
+			*set |= policies.Only(m.ID)
+		}
+	}
+}
+
+// GraceEnds is when an unreachable store's copies start to be replaced.
+func (v *View) GraceEnds(m Member) time.Time {
+	if m.Config.Name == "" {
+		return m.DownSince.Add(v.Config.Repair.Grace)
+	}
+	return m.DownSince.Add(m.Config.Grace)
+}
+
+// limit is how far data may grow on a store, leaving headroom for entries and claims.
+func limit(c config.Store, medium int64) int64 {
+	most := cmp.Or(c.Capacity, policies.Unlimited)
+	if medium > 0 {
+		most = max(min(most, medium-c.KeepFree), 0)
+	}
+	if most == policies.Unlimited {
+		return most
+	}
+	return most - min(blob.MaxSize, most/50)
+}
+
+// Member finds a store by id.
+func (v *View) Member(id policies.StoreID) Member {
+	if i := slices.IndexFunc(v.Members, func(m Member) bool { return m.ID == id }); i >= 0 {
+		return v.Members[i]
+	}
+	return Member{}
+}
+
+// Named finds a store that a user named.
+func (v *View) Named(name string) (Member, error) {
+	if i := slices.IndexFunc(v.Members, func(m Member) bool { return m.Name == name }); i >= 0 {
+		return v.Members[i], nil
+	}
+	if _, configured := v.Config.Store(name); configured {
+		return Member{}, client.Errorf(client.CodeUsage, "store %q is not part of the archive yet; run `gemsctl init`", name)
+	}
+	return Member{}, client.Errorf(client.CodeUsage, "there is no store named %q; the stores are %s", name, v.List(v.Known))
+}
+
+// List names the stores of a set, for a message.
+func (v *View) List(set policies.Set) string { return strings.Join(v.Names(set), ", ") }
+
+// Links returns the stores of a set that can be contacted.
+func (v *View) Links(set policies.Set) []*transfer.Link {
+	var links []*transfer.Link
+	for _, m := range v.Members {
+		if set.Has(m.ID) && m.Link != nil {
+			links = append(links, m.Link)
+		}
+	}
+	return links
+}
+
+// RoomOn is what gems may still write to a store, or -1 if no limit is known.
+func (v *View) RoomOn(id policies.StoreID) int64 {
+	if v.Stores[id].Limit == policies.Unlimited {
+		return -1
+	}
+	return max(v.Stores[id].Room(), 0)
+}
+
+// State says what a store can do now and, unless all is well, why.
+func (v *View) State(m Member) (client.StoreState, string) {
+	s := v.Stores[m.ID]
+	switch {
+	case m.Draining && m.Used == 0:
+		return client.StoreDrained, fmt.Sprintf("it can be unplugged; then run `gemsctl store forget %s` and take it out of the configuration", m.Name)
+	case m.Paused && m.PausedUntil.IsZero():
+		return client.StorePaused, fmt.Sprintf("until `gemsctl store resume %s`", m.Name)
+	case m.Paused:
+		return client.StorePaused, "until " + Clock(m.PausedUntil)
+	case !m.DownSince.IsZero():
+		return client.StoreUnreachable, m.DownReason
+	case m.Draining:
+		return client.StoreDraining, "its copies are moving to other stores"
+	case m.Refusal != "":
+		return client.StoreFull, m.Refusal
+	case s.Room() <= min(blob.TargetSize, s.Limit/20):
+		return client.StoreFull, "free some space there, raise its capacity or add a store"
+	}
+	return client.StoreOK, ""
+}
+
+// Obstacles says why the stores that a blob may use, and that lack it, do not take it.
+func (v *View) Obstacles(h policies.Holding) string {
+	var reasons []string
+	permitted := v.Permitted(h)
+	for _, m := range v.Members {
+		if !permitted.Has(m.ID) || (h.Good & v.Reachable).Has(m.ID) {
+			continue
+		}
+		switch state, why := v.State(m); {
+		case state != client.StoreOK:
+			reasons = append(reasons, fmt.Sprintf("%s is %s (%s)", m.Name, state, why))
+		case v.RoomOn(m.ID) >= 0 && v.Stores[m.ID].Fullness(blob.TargetSize) > policies.FillTo:
+			reasons = append(reasons, m.Name+" has too little room (free some space there, raise its capacity or add a store)")
+		}
+	}
+	if len(reasons) == 0 {
+		return "no other store is allowed or adds a site; add a store and run `gemsctl init`, or change the rule"
+	}
+	return strings.Join(reasons, "; ")
+}
+
+// Wants puts a demand into words.
+func (v *View) Wants(d policies.Demand) string {
+	need := v.Need(d)
+	text := fmt.Sprintf("rule %s wants %s", d.Rule, Count(need.Copies, "copy", "copies"))
+	if need.Sites > 1 {
+		text += fmt.Sprintf(" on %d sites", need.Sites)
+	}
+	return text
+}
+
+// Count puts a number before its noun.
+func Count[N int | int64](n N, one, many string) string {
+	if n == 1 {
+		return "1 " + one
+	}
+	return fmt.Sprintf("%d %s", n, many)
+}
+
+// Clock writes a time for a message.
+func Clock(t time.Time) string { return t.Local().Format("2006-01-02 15:04:05 MST") }
+
+// Be says how many there are.
+func Be(n int) string {
+	switch n {
+	case 0:
+		return "is none"
+	case 1:
+		return "is 1"
+	}
+	return fmt.Sprintf("are %d", n)
+}

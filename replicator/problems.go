@@ -1,0 +1,156 @@
+package replicator
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/gems-archive/gems/client"
+	"github.com/gems-archive/gems/internal/archive"
+	"github.com/gems-archive/gems/internal/blob"
+	"github.com/gems-archive/gems/internal/fleet"
+	"github.com/gems-archive/gems/metadb"
+	"github.com/gems-archive/gems/policies"
+)
+
+// Listing says how much Problems tells.
+type Listing struct {
+	// Paths is how many files to name for each Problem.
+	Paths int
+	// Daemon says that repairs run by themselves.
+	Daemon bool
+}
+
+// Problems describes the queue by cause, worst first.
+func Problems(r *metadb.Reader, s *archive.Survey, totals []metadb.Total, listing Listing) []client.Problem {
+	failures := r.Failures()
+	worstFailure := map[metadb.GroupID]metadb.Failure{}
+	for _, id := range slices.Sorted(maps.Keys(failures)) {
+		if f := failures[id]; f.Attempts > worstFailure[f.Group].Attempts {
+			worstFailure[f.Group] = f
+		}
+	}
+	problems := []client.Problem{}
+	byReason, byGroup := map[string]int{}, map[metadb.GroupID]int{}
+	for _, it := range rank(s, failures) {
+		kind, what := diagnose(s, it)
+		reason := what + "; " + whyItWaits(s, it, worstFailure[it.ID], listing.Daemon)
+		at, known := byReason[reason]
+		if !known {
+			at, byReason[reason] = len(problems), len(problems)
+			problems = append(problems, client.Problem{Kind: kind, Priority: it.priority, Reason: reason, History: worstFailure[it.ID].History})
+		}
+		p := &problems[at]
+		if byGroup[it.ID], p.Since = at, earliest(p.Since, it.since); it.Journal {
+			p.Bytes += it.Bytes
+		} else {
+			p.Paths = namePaths(r, it.ID, p.Paths, listing.Paths)
+		}
+	}
+	for _, t := range totals {
+		worst := len(problems)
+		for _, id := range t.Shape {
+			if at, troubled := byGroup[id]; troubled && t.Shelf == client.Live && !bystander(s, problems[at].Kind, id, t.Demand) {
+				worst = min(worst, at)
+			}
+		}
+		if worst < len(problems) {
+			problems[worst].Files += t.Files
+			problems[worst].Bytes += t.Bytes
+		}
+	}
+	return problems
+}
+
+// bystander reports whether files only share a blob with those whose rule is not met.
+func bystander(s *archive.Survey, kind client.ProblemKind, id metadb.GroupID, d policies.Demand) bool {
+	return kind != client.ProblemMove && len(s.Group(id).Demands) > 1 && s.Grade(metadb.Shape{id}, d).State == client.Healthy
+}
+
+func namePaths(r *metadb.Reader, group metadb.GroupID, paths []client.Path, limit int) []client.Path {
+	if len(paths) >= limit {
+		return paths
+	}
+	for _, b := range r.BlobsIn(group, 0, blob.MaxSize, 4*limit) {
+		for _, f := range r.Using(b.ID, limit-len(paths)) {
+			if f.Shelf == client.Live {
+				paths = append(paths, f.Path)
+			}
+		}
+		slices.Sort(paths)
+		if paths = slices.Compact(paths); len(paths) >= limit {
+			break
+		}
+	}
+	return paths[:min(len(paths), limit)]
+}
+
+// diagnose names a group's cause.
+func diagnose(s *archive.Survey, it item) (client.ProblemKind, string) {
+	good, away := it.Good&s.Reachable, it.Good&^s.Reachable
+	if it.Journal {
+		if good == 0 {
+			return client.ProblemJournal, "no store in reach has some journal entries"
+		}
+		return client.ProblemJournal, "journal entries are lacking on " + s.List(s.Permitted(it.Holding)&s.Writable()&^good)
+	}
+	unmet := slices.IndexFunc(it.Demands, func(d policies.Demand) bool { return !s.Meets(s.Need(d), good) })
+	left := fmt.Sprintf(" (%s, and there %s)", s.Wants(it.Demands[max(unmet, 0)]), fleet.Be((good & s.Need(it.Demands[max(unmet, 0)]).Allowed).Len()))
+	switch {
+	case good == 0 && away != 0:
+		return client.ProblemLost, "the only good copies are on " + s.List(away) + ", out of reach"
+	case good == 0:
+		return client.ProblemLost, "every copy is missing or damaged"
+	case it.Corrupt&s.Reachable != 0:
+		return client.ProblemCorrupt, "copies on " + s.List(it.Corrupt&s.Reachable) + " are corrupt" + left
+	case unmet < 0 && it.remedy == repacking:
+		return client.ProblemMove, "packs hold files that may no longer share one"
+	case unmet < 0:
+		return client.ProblemMove, "copies have to leave " + s.List(good&(it.Leaving|s.Draining))
+	case it.Missing != 0:
+		return client.ProblemMissing, "copies on " + s.List(it.Missing) + " are missing" + left
+	case it.Unreadable&s.Reachable != 0:
+		return client.ProblemUnreadable, "copies on " + s.List(it.Unreadable&s.Reachable) + " cannot be read" + left
+	case away != 0:
+		return client.ProblemUnreachable, "copies on " + s.List(away) + " are out of reach" + left
+	}
+	return client.ProblemBelowRule, "copies are still to be made" + left
+}
+
+// whyItWaits says what happens next, or what stands in the way.
+func whyItWaits(s *archive.Survey, it item, failure metadb.Failure, daemon bool) string {
+	awaited := s.Awaited(it.Holding)
+	switch {
+	case it.Good == 0 && !it.Journal && (it.remedy == waiting || failure.Attempts > 0):
+		return "put these files again from another source, or rm them" + lastFailure(failure)
+	case failure.Attempts >= parkedAfter:
+		return "parked until " + fleet.Clock(failure.NextTry) + ", and needs a person" + lastFailure(failure)
+	case failure.Attempts > 0:
+		return "tried again at " + fleet.Clock(failure.NextTry) + lastFailure(failure)
+	case it.remedy == copying && it.maxSize < it.Bytes/it.Blobs:
+		return "it waits because " + s.Obstacles(it.Holding)
+	case it.remedy != waiting && daemon:
+		return "gemsd is repairing it, in turn"
+	case it.remedy != waiting:
+		return "it waits for `gemsctl repair` or gemsd"
+	case it.Good&s.Reachable == 0:
+		return "it waits for that store to return"
+	case awaited&s.Paused != 0:
+		return "it waits while " + s.List(awaited&s.Paused) + " is paused"
+	case awaited != 0:
+		var ends time.Time
+		for id := range awaited.All() {
+			ends = earliest(ends, s.GraceEnds(s.Member(id)))
+		}
+		return "it waits for the grace period to end at " + fleet.Clock(ends) + " (`gemsctl repair --now` does not)"
+	}
+	return "it waits because " + s.Obstacles(it.Holding)
+}
+
+func lastFailure(f metadb.Failure) string {
+	if f.Attempts == 0 {
+		return ""
+	}
+	return fmt.Sprintf(" (repair failed %s, last with: %s)", fleet.Count(f.Attempts, "time", "times"), f.History[len(f.History)-1].Error)
+}
