@@ -39,7 +39,7 @@ func Relieve(ctx context.Context, a *archive.Archive) error {
 // stuck reports whether a group's copies were told to leave, and now cannot.
 func stuck(s *archive.Survey, g metadb.Group) bool {
 	for id := range g.Leaving.All() {
-		if s.CanLeave(g.Holding, g.Bytes/g.Blobs, id) {
+		if s.CanLeave(g.Holding, g.MeanSize(), id) {
 			return false
 		}
 	}

@@ -15,7 +15,7 @@ func (p *pass) preview(r *metadb.Reader) {
 	p.report.TrimmedCopies, p.report.FreedBytes = plan.total.copies, plan.total.bytes
 	for _, o := range r.Occupancies(expiry) {
 		g, needed := s.Group(o.Group), o.InUse+o.Retained
-		stores := g.Present() & within &^ plan.victims(s.Trim(g.Holding, g.Bytes/g.Blobs))
+		stores := g.Present() & within &^ plan.victims(s.Trim(g.Holding, g.MeanSize()))
 		if needed < o.Size || s.Mixed(g.Holding) {
 			p.report.DeletedCopies += int64(stores.Len())
 			p.report.FreedBytes += (o.Size - needed) * int64(stores.Len())

@@ -40,7 +40,7 @@ func (p *pass) planTrim(s *archive.Survey) trimPlan {
 	for _, g := range s.Groups {
 		if len(g.Demands) > 0 && !g.Journal {
 			live.add(g, g.Good)
-			surplus.add(g, s.Trim(g.Holding, g.Bytes/g.Blobs).Surplus)
+			surplus.add(g, s.Trim(g.Holding, g.MeanSize()).Surplus)
 		}
 	}
 	share := max(float64(surplus.copies)/float64(max(live.copies, 1)), float64(surplus.bytes)/float64(max(live.bytes, 1)))
@@ -53,7 +53,7 @@ func (p *pass) planTrim(s *archive.Survey) trimPlan {
 	var reasons []string
 	byReason := map[string]*volume{}
 	for _, g := range s.Groups {
-		t := s.Trim(g.Holding, g.Bytes/g.Blobs)
+		t := s.Trim(g.Holding, g.MeanSize())
 		if victims := plan.victims(t); victims != 0 {
 			plan.groups = append(plan.groups, g)
 			if !g.Journal {
@@ -174,7 +174,7 @@ func (p *pass) reread(ctx context.Context, blobs []metadb.Blob) (map[metadb.Blob
 // HasMoves reports whether a pass with MovesOnly would delete anything.
 func HasMoves(s *archive.Survey) bool {
 	for _, g := range s.Groups {
-		t := s.Trim(g.Holding, g.Bytes/g.Blobs)
+		t := s.Trim(g.Holding, g.MeanSize())
 		if t.Moved|t.Shed != 0 || len(g.Demands) == 0 && g.Present()&s.Draining&s.Reachable != 0 {
 			return true
 		}

@@ -97,5 +97,6 @@ func (tx *Tx) DropBlob(id BlobID) {
 	tx.settle()
 	if b, ok := tx.Blob(id); ok && len(b.Demands) == 0 && b.Present() == 0 {
 		tx.exec(`DELETE FROM blobs WHERE id = ?1 AND NOT EXISTS (SELECT 1 FROM entries WHERE blob = ?1 AND state != 'replaced')`, id)
+		tx.exec(`DELETE FROM groups WHERE id = ? AND blobs = 0`, b.Group)
 	}
 }

@@ -19,6 +19,9 @@ type Group struct {
 	Since time.Time
 }
 
+// MeanSize is the size of an average blob.
+func (g Group) MeanSize() int64 { return g.Bytes / g.Blobs }
+
 func (r *Reader) holding(text string) policies.Holding {
 	h, ok := r.holdings[text]
 	if !ok {

@@ -128,7 +128,7 @@ func whyItWaits(s *archive.Survey, it item, failure metadb.Failure, daemon bool)
 		return "parked until " + fleet.Clock(failure.NextTry) + ", and needs a person" + lastFailure(failure)
 	case failure.Attempts > 0:
 		return "tried again at " + fleet.Clock(failure.NextTry) + lastFailure(failure)
-	case it.remedy == copying && it.maxSize < it.Bytes/it.Blobs:
+	case it.remedy == copying && it.maxSize < it.MeanSize():
 		return "it waits because " + s.Obstacles(it.Holding)
 	case it.remedy != waiting && daemon:
 		return "gemsd is repairing it, in turn"

@@ -108,7 +108,7 @@ func (s *Survey) Shortfall(grade Grade, demand policies.Demand) string {
 		return ""
 	}
 	text := s.Wants(demand) + ", and there " + fleet.Be(grade.Copies)
-	if len(s.Targets(policies.Placement{Holding: grade.Worst.Holding, Size: grade.Worst.Bytes / grade.Worst.Blobs})) > 0 && grade.Copies > 0 {
+	if len(s.Targets(policies.Placement{Holding: grade.Worst.Holding, Size: grade.Worst.MeanSize()})) > 0 && grade.Copies > 0 {
 		return text + "; `gemsctl repair` makes the rest"
 	}
 	return text + ": " + s.Obstacles(grade.Worst.Holding)

@@ -21,7 +21,7 @@ func (e *Engine) Usage(ctx context.Context, req client.UsageRequest) (usage clie
 		s, expiry := e.archive.SurveyIn(r), e.archive.Expiry()
 		surplus := map[metadb.GroupID]policies.Set{}
 		for _, g := range s.Groups {
-			surplus[g.ID] = s.Trim(g.Holding, g.Bytes/g.Blobs).All()
+			surplus[g.ID] = s.Trim(g.Holding, g.MeanSize()).All()
 		}
 		usage.Stores = storeUsage(r, s, expiry, surplus)
 		usage.Rules, usage.Folders = fileUsage(r, req.Path, expiry, surplus)
