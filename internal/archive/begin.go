@@ -3,6 +3,7 @@ package archive
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"reflect"
 	"slices"
@@ -36,6 +37,10 @@ func (a *Archive) Begin(ctx context.Context, patience fleet.Patience) error {
 	}
 	for _, m := range v.Members {
 		if m.Unread && v.Reachable.Has(m.ID) {
+			// It was away when the recovery cleared the former controller's claims.
+			if err := a.succeed(ctx, v, policies.Only(m.ID)); Fatal(ctx, err) {
+				return err
+			}
 			if err := a.Adopt(ctx, m.Link); err != nil {
 				return err
 			}
@@ -119,6 +124,10 @@ func (a *Archive) RulesChanged(ctx context.Context) (bool, error) {
 	return facts.RuledBy != digest(a.Fleet.Config().Rules), err
 }
 
+// ErrRulesPending: files could not be put under their new rules. Nothing may be
+// copied meanwhile, but the stores may be put right.
+var ErrRulesPending = errors.New("the changed rules cannot be applied yet")
+
 // applyRules gives every file its rule again, after the patterns have changed.
 func (w *writer) applyRules() error {
 	if changed, err := w.RulesChanged(w.ctx); err != nil || !changed {
@@ -143,7 +152,20 @@ func (w *writer) applyRules() error {
 		err = w.commitAll(records, client.Event{Action: "reclassified", Reason: "the rules changed"})
 	}
 	if err != nil {
-		return fmt.Errorf("applying the changed rules: %w", err)
+		return fmt.Errorf("%w: %w", ErrRulesPending, err)
+	}
+	// A stale entry may name what is restricted now, and repairs would spread it.
+	stale, err := metadb.Get(w.ctx, w.DB, func(r *metadb.Reader) []metadb.Entry { return r.Entries(metadb.Stale) })
+	rewritten := true
+	for _, batch := range Compactable(slices.DeleteFunc(stale, func(e metadb.Entry) bool { return e.Rule == "" })) {
+		cause := w.rewrite(batch)
+		if Fatal(w.ctx, cause) {
+			return cause
+		}
+		rewritten = rewritten && cause == nil
+	}
+	if err != nil || !rewritten {
+		return err // the next command tries again
 	}
 	return w.ChangeFacts(w.ctx, func(f *metadb.Facts) { f.RuledBy = digest(rules) })
 }

@@ -152,6 +152,13 @@ func (a *Archive) TakeOver(ctx context.Context, v *fleet.View) ([]string, error)
 	return a.displace(ctx, v, func(claim) bool { return true })
 }
 
+// succeed clears from some stores the claims of a controller that is gone, which
+// would stop gc for good. One that is still running finds itself behind, and claims again.
+func (a *Archive) succeed(ctx context.Context, v *fleet.View, stores policies.Set) error {
+	_, err := a.displace(ctx, v, func(c claim) bool { return stores.Has(c.link.ID) && a.Now().Sub(c.deleting) >= ClaimLife })
+	return err
+}
+
 // displace clears those of other controllers' claims that may go, and makes this one's.
 func (a *Archive) displace(ctx context.Context, v *fleet.View, mayGo func(claim) bool) ([]string, error) {
 	self, err := a.self(ctx)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/gems-archive/gems/client"
 	"github.com/gems-archive/gems/internal/blob"
+	"github.com/gems-archive/gems/internal/fleet"
 	"github.com/gems-archive/gems/internal/journal"
 	"github.com/gems-archive/gems/metadb"
 	"github.com/gems-archive/gems/policies"
@@ -72,13 +73,18 @@ func (w *writer) commit(c change) error {
 func (w *writer) intend(c change) (drafts []draft, err error) {
 	var facts metadb.Facts
 	var entries map[string]*journal.Entry
-	if err := w.DB.View(w.ctx, func(r *metadb.Reader) { facts, entries = r.Facts(), c.entries(r) }); err != nil || len(entries) == 0 {
+	var v *fleet.View
+	if err := w.DB.View(w.ctx, func(r *metadb.Reader) { facts, entries, v = r.Facts(), c.entries(r), w.Fleet.ViewIn(r) }); err != nil || len(entries) == 0 {
 		return nil, err
 	}
 	if facts.Behind != "" {
 		return nil, behind(facts)
 	}
 	for _, rule := range slices.Sorted(maps.Keys(entries)) {
+		// None is written unless all can be, or a restart would finish half the change.
+		if err := journalBlocked(v, rule); err != nil {
+			return nil, err
+		}
 		facts.Last.Seq++
 		d := draft{Entry: entries[rule], ship: newShipment(policies.Demand{Rule: rule})}
 		d.Format, d.Archive, d.Version, d.Time, d.Rule = journal.Format, facts.Archive, facts.Last, w.Now().UTC(), rule

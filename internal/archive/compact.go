@@ -49,20 +49,22 @@ func Compactable(entries []metadb.Entry) [][]metadb.Entry {
 // Rewrite replaces entries of one rule with one that repeats, from the catalog,
 // what still holds of them.
 func (a *Archive) Rewrite(ctx context.Context, entries []metadb.Entry) error {
-	return a.changing(ctx, func(w *writer) error {
-		c := change{replaces: entries}
-		if err := a.DB.View(ctx, func(r *metadb.Reader) {
-			facts := r.Facts()
-			for _, e := range entries {
-				c.files, c.removals = append(c.files, r.InEntry(e.ID)...), append(c.removals, r.Removals(e.ID)...)
-				if e.ID == facts.SetupEntry {
-					c.setup = facts.Setup
-				}
+	return a.changing(ctx, func(w *writer) error { return w.rewrite(entries) })
+}
+
+func (w *writer) rewrite(entries []metadb.Entry) error {
+	c := change{replaces: entries}
+	if err := w.DB.View(w.ctx, func(r *metadb.Reader) {
+		facts := r.Facts()
+		for _, e := range entries {
+			c.files, c.removals = append(c.files, r.InEntry(e.ID)...), append(c.removals, r.Removals(e.ID)...)
+			if e.ID == facts.SetupEntry {
+				c.setup = facts.Setup
 			}
-			r.Locate(c.files)
-		}); err != nil {
-			return err
 		}
-		return w.commit(c)
-	})
+		r.Locate(c.files)
+	}); err != nil {
+		return err
+	}
+	return w.commit(c)
 }

@@ -260,10 +260,7 @@ func (a *Archive) Reopen(ctx context.Context) error {
 	if err = cmp.Or(viewErr, err); Fatal(ctx, err) {
 		return err
 	}
-	// The claims of a controller that is gone would stop gc for good. One that is
-	// still running finds itself behind, and claims again.
-	_, claimErr := a.displace(ctx, v, func(c claim) bool { return a.Now().Sub(c.deleting) >= ClaimLife })
-	return cmp.Or(err, claimErr)
+	return cmp.Or(err, a.succeed(ctx, v, v.Known))
 }
 
 // PublicConfig reads the configuration in a setup record.

@@ -158,7 +158,12 @@ func (f *flight) confirmExisting() (err error) {
 	}); err != nil {
 		return err
 	}
-	f.good, err = f.Confirm(f.ctx, f.view, b, b.Good&f.view.Reachable&f.view.Need(f.s.demand).Allowed, Exists)
+	// No audit rereads a blob that nothing needs, and gc may have deleted all but a rotten copy.
+	depth := Exists
+	if len(b.Demands) == 0 && b.Staged.IsZero() {
+		depth = RereadFree
+	}
+	f.good, err = f.Confirm(f.ctx, f.view, b, b.Good&f.view.Reachable&f.view.Need(f.s.demand).Allowed, depth)
 	return err
 }
 
