@@ -9,9 +9,10 @@ import (
 
 // CheckOptions adjust Check.
 type CheckOptions struct {
-	// Exclude is as in UploadOptions.
-	Exclude  []string
-	Progress ProgressFunc
+	// Exclude and OwnFolders are as in UploadOptions. A folder that holds one of
+	// the archive's own is never safe to delete.
+	Exclude, OwnFolders []string
+	Progress            ProgressFunc
 }
 
 // CheckReport says whether a local folder can be deleted. Each list names up to
@@ -35,7 +36,7 @@ type CheckReport struct {
 
 // Check compares every byte of a local folder with what the archive holds at path.
 func Check(ctx context.Context, svc Service, folder string, path Path, opts CheckOptions) (CheckReport, error) {
-	walk, err := openWalk(folder, path, opts.Exclude, newByteMeter("checking", opts.Progress))
+	walk, err := openWalk(folder, path, opts.Exclude, opts.OwnFolders, newByteMeter("checking", opts.Progress))
 	if err != nil {
 		return CheckReport{}, err
 	}
@@ -71,6 +72,9 @@ func Check(ctx context.Context, svc Service, folder string, path Path, opts Chec
 		return nil
 	})
 	err = stages.Wait()
+	for _, own := range walk.metOwn {
+		walk.failed.add(own, "is a store or the state folder of this archive, and must not be deleted")
+	}
 
 	r := CheckReport{Files: tally.files, Bytes: tally.bytes}
 	r.NotArchived, r.MoreNotArchived = tally.notArchived.sorted()

@@ -85,6 +85,8 @@ func (d *downloader) prepare(ctx context.Context, cursor *folderCursor, f *incom
 		return err
 	case kindOf(&st) == KindFolder:
 		return errFolderInWay
+	case kindOf(&st) == "":
+		return errors.New("the destination is a device, FIFO or socket, which is never replaced; name a file")
 	default:
 		same, err := d.holdsSame(ctx, cursor, f, &st)
 		if same {

@@ -73,6 +73,10 @@ type treeWalk struct {
 	single  string
 	path    Path
 	exclude exclusions
+	// own has the archive's own folders, by their place below root, and metOwn
+	// the paths of those that were passed over.
+	own    map[Path]bool
+	metOwn []Path
 	// Files and links changed after youngest, if it is set, are skipped.
 	youngest time.Time
 
@@ -87,10 +91,13 @@ type treeWalk struct {
 }
 
 // openWalk prepares to list src as the archive's path. The caller closes root.
-func openWalk(src string, path Path, exclude []string, meter *byteMeter) (*treeWalk, error) {
+func openWalk(src string, path Path, exclude, own []string, meter *byteMeter) (*treeWalk, error) {
 	w := &treeWalk{path: path, meter: meter, batchSize: firstWalkBatch}
 	var err error
 	if w.exclude, err = parseExclusions(exclude); err != nil {
+		return nil, err
+	}
+	if err := w.avoid(src, own); err != nil {
 		return nil, err
 	}
 	if path != "" {
@@ -201,6 +208,8 @@ func (w *treeWalk) entries(ctx context.Context, dir int, folder Path, names []st
 		var err error
 		switch {
 		case w.exclude.match(f.rel, f.Kind):
+		case w.own[f.rel]:
+			w.metOwn = append(w.metOwn, f.Path)
 		case f.Kind == KindFolder && f.err == nil:
 			err = w.folder(ctx, dir, f.rel.Base(), f)
 		default:

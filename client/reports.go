@@ -56,6 +56,10 @@ type Status struct {
 	Worst []Problem `json:"worst,omitempty"`
 	// Notes are sentences about things that need a person but endanger no file.
 	Notes []string `json:"notes,omitempty"`
+	// SafeInSeconds is how long repairs should take to bring every file up to its
+	// rule. It is nil when they cannot do that without a person.
+	SafeInSeconds *float64 `json:"safe_in_seconds"`
+	RepairPaused  bool     `json:"repair_paused,omitzero"`
 	// Daemon says whether gemsd answered, and Schedule when it runs each job next.
 	Daemon   bool      `json:"daemon"`
 	Schedule []NextRun `json:"schedule,omitempty"`
@@ -92,6 +96,8 @@ const (
 // to MaxBatch, and adds the unknown objects.
 type ProblemsRequest struct {
 	All bool `json:"all,omitzero"`
+	// Explain fills in each Problem's Terms.
+	Explain bool `json:"explain,omitzero"`
 }
 
 // Problem is everything that is wrong for one cause.
@@ -107,6 +113,10 @@ type Problem struct {
 	Paths []Path `json:"paths,omitempty"`
 	// History holds recent failed repairs, oldest first.
 	History []Attempt `json:"history,omitempty"`
+	// Parked says that a repair keeps failing, and needs a person.
+	Parked bool `json:"parked,omitzero"`
+	// Terms add up to Priority, which is that of the most urgent part.
+	Terms []Term `json:"terms,omitempty"`
 }
 
 // Attempt is a repair that failed.

@@ -16,6 +16,9 @@ type UploadOptions struct {
 	// Exclude holds doublestar patterns for paths relative to the source. One with
 	// no slash matches a name at any depth, and one that ends in a slash only folders.
 	Exclude []string
+	// OwnFolders are the absolute paths of the archive's state folder and stores.
+	// Those that lie inside the source are left out.
+	OwnFolders []string
 	// MinAge skips files and links that were changed more recently.
 	MinAge time.Duration
 	// DryRun stores nothing, and reports what would be stored and whether it fits.
@@ -43,6 +46,8 @@ type UploadReport struct {
 	// Grew names files that are stored up to the length they had when opened.
 	Grew     []FileError `json:"grew,omitempty"`
 	MoreGrew int64       `json:"more_grew,omitzero"`
+	// OwnFolders names the archive's own folders that were left out.
+	OwnFolders []Path `json:"own_folders,omitempty"`
 	// Stopped says why the put ended early, if it did. What is counted is safe.
 	Stopped string `json:"stopped,omitzero"`
 	// Fit is the outcome of a dry run.
@@ -57,7 +62,7 @@ func Upload(ctx context.Context, svc Service, src string, opts UploadOptions) (U
 	if opts.MinAge < 0 {
 		return UploadReport{}, Errorf(CodeUsage, "the minimum age %s is negative; give one such as 10m", opts.MinAge)
 	}
-	walk, err := openWalk(src, opts.Root, opts.Exclude, newByteMeter("storing", opts.Progress))
+	walk, err := openWalk(src, opts.Root, opts.Exclude, opts.OwnFolders, newByteMeter("storing", opts.Progress))
 	if err != nil {
 		return UploadReport{}, err
 	}
@@ -262,6 +267,7 @@ func (u *uploader) noteGrowthWhileHashing(f *localFile) error {
 }
 
 func (u *uploader) finish() UploadReport {
+	u.report.OwnFolders = u.walk.metOwn
 	r := u.report
 	r.Files = r.NewFiles + r.UnchangedFiles
 	r.SkippedFiles = u.walk.skipped.Load()

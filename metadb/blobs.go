@@ -1,6 +1,7 @@
 package metadb
 
 import (
+	"math"
 	"slices"
 	"time"
 
@@ -66,6 +67,10 @@ func (r *Reader) BlobNamed(hash blob.Hash) (Blob, bool) {
 
 // BlobsIn returns a page of a group's blobs up to a size, in order of id.
 func (r *Reader) BlobsIn(group GroupID, after BlobID, maxSize int64, limit int) []Blob {
+	if maxSize >= blob.MaxSize {
+		// The simulator's blobs stand for whole files, of any size.
+		maxSize = math.MaxInt64
+	}
 	return r.blobs(`b.grp = ? AND b.id > ? AND b.size <= ? ORDER BY b.id LIMIT ?`, group, after, maxSize, limit)
 }
 

@@ -120,7 +120,9 @@ func (tx *Tx) Observe(f Finding) (CopyState, bool) {
 	if !ok || c.Verified.After(f.Began) && !c.Verified.After(tx.now) || c.State == Unsure {
 		return c.State, false
 	}
-	tx.SetCopy(f.Blob, f.Store, f.State)
+	if tx.SetCopy(f.Blob, f.Store, f.State); c.State == Good && f.State != Good {
+		tx.damaged[f.Store] += c.Size
+	}
 	return c.State, true
 }
 

@@ -43,7 +43,7 @@ type Options struct {
 // Open opens the catalog at path, creating or migrating it as needed.
 func Open(ctx context.Context, path string, opts Options) (*DB, error) {
 	if opts.Commit == nil {
-		opts.Commit = func(commit func() error) error { return commit() }
+		opts.Commit = commitPlainly
 	}
 	db := &DB{path: path, opts: opts}
 	// SQLite would create the file readable by all. Closing a descriptor of an
@@ -67,6 +67,23 @@ func Open(ctx context.Context, path string, opts Options) (*DB, error) {
 	}
 	return db, nil
 }
+
+// OpenInMemory makes a catalog that lasts until it is closed, for simulations.
+// Its transactions take turns.
+func OpenInMemory(ctx context.Context, now func() time.Time) (*DB, error) {
+	pool, err := sql.Open("sqlite3", "file::memory:?_foreign_keys=on&_stmt_cache_size=128&_mutex=no")
+	if err != nil {
+		return nil, err
+	}
+	pool.SetMaxOpenConns(1)
+	db := &DB{path: "in memory", writer: pool, reader: pool, opts: Options{Now: now, Commit: commitPlainly}}
+	if err := db.migrate(ctx); err != nil {
+		return nil, errors.Join(db.explain(err), db.Close())
+	}
+	return db, nil
+}
+
+func commitPlainly(commit func() error) error { return commit() }
 
 func (db *DB) migrate(ctx context.Context) error {
 	scripts, _ := fs.Sub(migrations, "migrations")

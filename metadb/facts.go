@@ -36,8 +36,23 @@ type Facts struct {
 	Moving client.MoveRequest `json:"moving,omitzero"`
 	// Runs has the last time that each scheduled job finished.
 	Runs map[string]time.Time `json:"runs,omitempty"`
+	// RepairPaused stops every repair until an operator resumes them.
+	RepairPaused bool `json:"repair_paused,omitzero"`
+	// Throughput is the bytes a second that repairs last reached.
+	Throughput int64 `json:"throughput,omitzero"`
+	// LastPut has the last time that files were offered under each rule that expects that.
+	LastPut map[string]time.Time `json:"last_put,omitempty"`
+	// Alerts has the causes that a person has been told of, until they clear.
+	Alerts map[string]Alert `json:"alerts,omitempty"`
 	// GCNote is what stopped the last gc, if a person has to know.
 	GCNote string `json:"gc_note,omitzero"`
+}
+
+// Alert is a cause that a person has been told of.
+type Alert struct {
+	Message string    `json:"message"`
+	Since   time.Time `json:"since"`
+	Sent    time.Time `json:"sent"`
 }
 
 // Facts returns the facts.

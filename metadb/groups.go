@@ -15,6 +15,8 @@ type Group struct {
 	ID GroupID
 	policies.Holding
 	Blobs, Bytes int64
+	// FileSize is the mean size of its blobs' files.
+	FileSize int64
 	// Since is when its first blob came to be so.
 	Since time.Time
 }
@@ -35,15 +37,22 @@ func (r *Reader) holding(text string) policies.Holding {
 }
 
 // Groups lists every group.
-func (r *Reader) Groups() []Group {
+func (r *Reader) Groups() []Group { return r.groups(`true`) }
+
+// GroupOf finds the group that a blob is in.
+func (r *Reader) GroupOf(id BlobID) (Group, bool) {
+	return firstOf(r.groups(`id = (SELECT grp FROM blobs WHERE id = ?)`, id))
+}
+
+func (r *Reader) groups(where string, args ...any) []Group {
 	var groups []Group
 	var g Group
 	var holding string
 	var since int64
-	r.each(`SELECT id, holding, blobs, bytes, since FROM groups ORDER BY id`, nil, func() {
+	r.each(`SELECT id, holding, blobs, bytes, CAST(grains / blobs AS INTEGER), since FROM groups WHERE `+where+` ORDER BY id`, args, func() {
 		g.Holding, g.Since = r.holding(holding), moment(since)
 		groups = append(groups, g)
-	}, &g.ID, &holding, &g.Blobs, &g.Bytes, &since)
+	}, &g.ID, &holding, &g.Blobs, &g.Bytes, &g.FileSize, &since)
 	return groups
 }
 
@@ -103,6 +112,12 @@ func (r *Reader) Failures() map[BlobID]Failure {
 // SetFailure records a failed repair.
 func (tx *Tx) SetFailure(f Failure) {
 	tx.exec(`REPLACE INTO failures SELECT id, ? FROM blobs WHERE id = ?`, tx.encode(f), f.Blob)
+}
+
+// Boost puts a blob first in the queue, or takes that back.
+func (tx *Tx) Boost(id BlobID, boosted bool) {
+	tx.boosts[id] = boosted
+	tx.recount(id)
 }
 
 // ClearFailure forgets a blob's failures.

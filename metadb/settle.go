@@ -2,6 +2,7 @@ package metadb
 
 import (
 	"maps"
+	"math/bits"
 	"slices"
 	"time"
 
@@ -17,6 +18,9 @@ type Tx struct {
 	// dirty holds the blobs to regroup: true if their files changed, and not only their copies.
 	dirty  map[BlobID]bool
 	deltas map[tallyKey]tally
+	boosts map[BlobID]bool
+	// damaged has the bytes that each store was found to have lost.
+	damaged map[policies.StoreID]int64
 }
 
 type tallyKey struct {
@@ -28,7 +32,7 @@ type tallyKey struct {
 type tally struct{ files, bytes int64 }
 
 func newTx(r *Reader, now time.Time) *Tx {
-	return &Tx{Reader: r, now: now, dirty: map[BlobID]bool{}, deltas: map[tallyKey]tally{}}
+	return &Tx{Reader: r, now: now, dirty: map[BlobID]bool{}, deltas: map[tallyKey]tally{}, boosts: map[BlobID]bool{}, damaged: map[policies.StoreID]int64{}}
 }
 
 func (tx *Tx) recount(ids ...BlobID) {
@@ -83,6 +87,10 @@ func (tx *Tx) settle() {
 	if len(tx.dirty) > 0 {
 		tx.exec(`DELETE FROM groups WHERE blobs = 0`)
 	}
+	for id, bytes := range tx.damaged {
+		tx.ChangeStore(id, func(s *Store) { s.History.Damaged += bytes })
+	}
+	clear(tx.damaged)
 	clear(tx.deltas)
 	clear(tx.dirty)
 }
@@ -93,11 +101,18 @@ func (tx *Tx) regroup(id BlobID, filesChanged bool) bool {
 	if !ok {
 		return false
 	}
-	h := policies.Holding{Demands: b.Demands, Fence: b.Fence, Journal: b.Version.Seq > 0}
+	h := policies.Holding{Demands: b.Demands, Fence: b.Fence, Journal: b.Version.Seq > 0, Grain: b.Grain, Boosted: b.Boosted}
+	if boosted, set := tx.boosts[id]; set {
+		h.Boosted = boosted
+	}
 	if filesChanged && h.Journal {
 		h.Demands = tx.demands(`SELECT rule, 0 FROM entries WHERE blob = ? AND state IN ('current', 'stale')`, id)
 	} else if filesChanged {
 		h.Demands, h.Fence = tx.dataDemands(b)
+		grain := scalar[int64](tx.Reader, `SELECT coalesce(sum(bytes) / sum(files), 0) FROM tallies
+			WHERE unit = ?1 OR unit IN (SELECT -file FROM segments WHERE blob = ?1)`, id)
+		tx.exec(`UPDATE blobs SET grain = ?1 WHERE id = ?2 AND grain != ?1`, grain, id)
+		h.Grain = bits.Len64(uint64(grain))
 	}
 	sets := map[CopyState]*policies.Set{Good: &h.Good, Missing: &h.Missing, Corrupt: &h.Corrupt, Unreadable: &h.Unreadable, Unsure: &h.Unsure}
 	for _, c := range tx.Copies(id) {

@@ -33,7 +33,7 @@ func (r *Reader) exec(query string, args ...any) int64 {
 	if r.err != nil {
 		return 0
 	}
-	result, err := r.conn.ExecContext(context.Background(), query, args...)
+	result, err := r.conn.ExecContext(context.Background(), opaque(query), args...)
 	if err != nil {
 		r.fail(err)
 		return 0
@@ -47,7 +47,7 @@ func (r *Reader) each(query string, args []any, visit func(), dest ...any) {
 	if r.err != nil {
 		return
 	}
-	rows, err := r.conn.QueryContext(context.Background(), query, args...)
+	rows, err := r.conn.QueryContext(context.Background(), opaque(query), args...)
 	if err != nil {
 		r.fail(err)
 		return
@@ -60,6 +60,10 @@ func (r *Reader) each(query string, args []any, visit func(), dest ...any) {
 	r.fail(rows.Err())
 	r.fail(rows.Close())
 }
+
+// opaque hides the parameters' values from SQLite's planner, which would
+// otherwise compile a cached statement anew each time that one is bound.
+func opaque(query string) string { return strings.ReplaceAll(query, "?", "+?") }
 
 // column returns a query's only column.
 func column[T any](r *Reader, query string, args ...any) []T {

@@ -30,6 +30,8 @@ type Store struct {
 	// Unread stores were out of reach during recover.
 	Unread bool `json:"unread,omitzero"`
 
+	History policies.History `json:"history,omitzero"`
+
 	Listed       time.Time     `json:"listed,omitzero"`
 	Unknown      int64         `json:"unknown,omitzero"`
 	UnknownNames []client.Path `json:"unknown_names,omitempty"`
@@ -55,6 +57,7 @@ func (r *Reader) Stores() []Store {
 // AddStore registers a store under the lowest free id. It reports false if
 // there is none.
 func (tx *Tx) AddStore(s Store) (policies.StoreID, bool) {
+	s.History.Since = tx.now
 	free := ^policies.Set(0)
 	for _, other := range tx.Stores() {
 		free &^= policies.Only(other.ID)

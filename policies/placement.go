@@ -1,9 +1,6 @@
 package policies
 
-import (
-	"cmp"
-	"slices"
-)
+import "slices"
 
 // A store sheds once it is fuller than ShedAbove, down to FillTo, and takes
 // optional copies only up to FillTo. The gap keeps counts from oscillating.
@@ -21,6 +18,10 @@ type Holding struct {
 	Fence []string `json:"fence,omitempty"`
 	// Journal entries go to every store that their one demand's rule allows.
 	Journal bool `json:"journal,omitzero"`
+	// Grain is the number of bits in its files' mean size, so that a group's files are alike.
+	Grain int `json:"grain,omitzero"`
+	// Boosted blobs go first, until they are in order.
+	Boosted bool `json:"boosted,omitzero"`
 
 	Good Set `json:"good,omitzero"`
 	// Leaving copies are good, but their store wants them moved.
@@ -46,7 +47,7 @@ func (w *World) Needs(h Holding) []Need {
 				allowed = w.Known
 			}
 			all := max((allowed &^ w.Draining).Len(), 1)
-			needs[i] = Need{Copies: all, MinCopies: all, Allowed: allowed}
+			needs[i] = Need{Copies: all, MinCopies: all, Allowed: allowed, Value: 1}
 		}
 	}
 	return needs
@@ -81,9 +82,11 @@ func (w *World) Staying(h Holding) Set { return h.Good & w.Reachable &^ (h.Leavi
 
 // Awaited is the copies out of reach that are not replaced yet: those on paused
 // stores, and those within their grace unless the blob has lost two copies.
+// A copy on a store that is away as usual is not lost.
 func (w *World) Awaited(h Holding) Set {
 	awaited := w.Paused
-	if !slices.ContainsFunc(w.Needs(h), func(need Need) bool { return need.Copies-(h.Good&w.Reachable&need.Allowed).Len() >= 2 }) {
+	left := h.Good & (w.Reachable | w.Habitual&w.InGrace)
+	if !h.Boosted && !slices.ContainsFunc(w.Needs(h), func(need Need) bool { return need.Copies-(left&need.Allowed).Len() >= 2 }) {
 		awaited |= w.InGrace
 	}
 	return h.Good & awaited &^ (w.Reachable | w.Draining)
@@ -124,42 +127,39 @@ func (w *World) Targets(p Placement) []StoreID {
 	return slices.AppendSeq(targets, (p.Corrupt & open &^ holders).All())
 }
 
-func (w *World) best(p Placement, need Need, holders, open Set, optional bool) (StoreID, bool) {
+func (w *World) best(p Placement, need Need, holders, open Set, optional bool) (best StoreID, found bool) {
 	holders &= need.Allowed
-	sites := w.Sites(holders)
-	newSite := func(id StoreID) bool { return w.Sites(holders|Only(id)) > sites }
-	var candidates []StoreID
+	var taken Set
+	for id := range holders.All() {
+		taken |= w.SiteOf(id)
+	}
+	short, home := w.Sites(holders) < need.Sites, p.Present()|p.Missing
+	var bestKey [7]float64
 	for id := range open.All() {
 		s, size := w.Stores[id], p.Size
 		if p.Present().Has(id) {
 			size = 0
 		}
-		if size <= s.Room() && (!optional || s.Fullness(size) <= FillTo) && (holders.Len() < need.Copies || newSite(id)) {
-			candidates = append(candidates, id)
+		if size > s.Room() || optional && s.Fullness(size) > FillTo || holders.Len() >= need.Copies && taken.Has(id) {
+			continue
+		}
+		key := [...]float64{
+			against(short && taken.Has(id)), against(!home.Has(id)), against(!p.Prefer.Has(id)),
+			against(taken.Has(id)), against(s.Priced), float64(s.trust()), w.Load(id, 0),
+		}
+		if !found || slices.Compare(key[:], bestKey[:]) < 0 {
+			best, bestKey, found = id, key, true
 		}
 	}
-	if len(candidates) == 0 {
-		return 0, false
+	return best, found
+}
+
+func against(fault bool) float64 {
+	if fault {
+		return 1
 	}
-	home := p.Present() | p.Missing
-	return slices.MinFunc(candidates, func(a, b StoreID) int {
-		return cmp.Or(
-			first(sites < need.Sites && newSite(a), sites < need.Sites && newSite(b)),
-			first(home.Has(a), home.Has(b)),
-			first(p.Prefer.Has(a), p.Prefer.Has(b)),
-			first(newSite(a), newSite(b)),
-			first(!w.Stores[a].Priced, !w.Stores[b].Priced),
-			cmp.Compare(w.Load(a, 0), w.Load(b, 0)))
-	}), true
+	return 0
 }
 
 // first sorts true before false.
-func first(a, b bool) int {
-	switch {
-	case a == b:
-		return 0
-	case a:
-		return -1
-	}
-	return 1
-}
+func first(a, b bool) int { return int(against(b) - against(a)) }

@@ -6,6 +6,7 @@ package policies
 import (
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/bmatcuk/doublestar/v4"
 )
@@ -27,6 +28,10 @@ type Rule struct {
 	Stores []string
 	// Derivable data can be made again, so it gives way first.
 	Derivable bool
+	// Value multiplies what the loss of a file costs. Zero stands for 1.
+	Value float64
+	// ExpectPutEvery, if set, is how long the rule may go without a put before a person is called.
+	ExpectPutEvery time.Duration
 }
 
 // Matches reports whether the rule's patterns cover path.

@@ -40,6 +40,7 @@ func (w *World) Trim(h Holding, size int64) Trim {
 			first(!permitted.Has(a), !permitted.Has(b)),
 			first(leaving.Has(a), leaving.Has(b)),
 			first(w.Stores[a].Priced, w.Stores[b].Priced),
+			w.Stores[b].trust()-w.Stores[a].trust(),
 			cmp.Compare(w.Load(b, 0), w.Load(a, 0)))
 	})
 	var t Trim

@@ -1,6 +1,7 @@
 package policies
 
 import (
+	"cmp"
 	"iter"
 	"math"
 	"math/bits"
@@ -42,6 +43,8 @@ type Store struct {
 	// Used is what gems holds there, and Limit how far its data may grow.
 	Used, Limit int64
 	Priced      bool
+	// Hazard is how often a year it is expected to lose a given copy.
+	Hazard float64
 }
 
 // Room is what data may still take. It is negative past the limit.
@@ -60,6 +63,8 @@ type World struct {
 	Reachable Set
 	// InGrace stores are unreachable, but may be back soon.
 	InGrace Set
+	// Habitual ones are away for no longer than they often are.
+	Habitual Set
 	// Refusing stores answered a write with "full" or "read-only".
 	Paused, Draining, Refusing Set
 }
@@ -90,6 +95,17 @@ func (w *World) Names(set Set) []string {
 	return names
 }
 
+// SiteOf is the stores that share a site with this one, itself included.
+func (w *World) SiteOf(id StoreID) Set {
+	site := Only(id)
+	for other := range w.Known.All() {
+		if w.Stores[other].Site == w.Stores[id].Site {
+			site |= Only(other)
+		}
+	}
+	return site
+}
+
 // Sites counts the distinct sites in a set.
 func (w *World) Sites(set Set) int {
 	sites := make([]string, 0, 8)
@@ -113,20 +129,17 @@ type Need struct {
 	Copies, MinCopies, Sites int
 	Allowed                  Set
 	Derivable                bool
+	Value                    float64
 }
 
 // Need resolves a demand. A rule that is no longer configured allows no store,
 // so its data neither spreads nor is trimmed until it has a rule again.
 func (w *World) Need(d Demand) Need {
-	need := Need{Copies: 1, MinCopies: 1, Sites: 1}
+	need := Need{Copies: 1, MinCopies: 1, Sites: 1, Value: 1}
 	if i := slices.IndexFunc(w.Rules, func(r Rule) bool { return r.Name == d.Rule }); i >= 0 {
 		r := w.Rules[i]
-		need = Need{Copies: r.Copies, MinCopies: r.MinCopies, Sites: r.Sites, Derivable: r.Derivable}
-		for id := range w.Known.All() {
-			if r.Allows(w.Stores[id].Name) {
-				need.Allowed |= Only(id)
-			}
-		}
+		need = Need{Copies: r.Copies, MinCopies: r.MinCopies, Sites: r.Sites, Derivable: r.Derivable, Value: cmp.Or(r.Value, 1)}
+		need.Allowed = w.allowed(r)
 	} else if d.Rule == DefaultRule {
 		need.Allowed, need.Copies = w.Known, 3
 		if w.Known.Len() < 3 {
@@ -138,6 +151,18 @@ func (w *World) Need(d Demand) Need {
 		need.Copies, need.MinCopies, need.Sites = d.Copies, d.Copies, min(need.Sites, d.Copies)
 	}
 	return need
+}
+
+func (w *World) allowed(r Rule) Set {
+	allowed := w.Known
+	if len(r.Stores) > 0 {
+		for id := range w.Known.All() {
+			if !r.Allows(w.Stores[id].Name) {
+				allowed &^= Only(id)
+			}
+		}
+	}
+	return allowed
 }
 
 // Meets reports whether copies on these stores satisfy the need.

@@ -18,6 +18,8 @@ import (
 type Listing struct {
 	// Paths is how many files to name for each Problem.
 	Paths int
+	// Explain asks for the terms of each priority.
+	Explain bool
 	// Daemon says that repairs run by themselves.
 	Daemon bool
 }
@@ -33,13 +35,26 @@ func Problems(r *metadb.Reader, s *archive.Survey, totals []metadb.Total, listin
 	}
 	problems := []client.Problem{}
 	byReason, byGroup := map[string]int{}, map[metadb.GroupID]int{}
-	for _, it := range rank(s, failures) {
+	paused := r.Facts().RepairPaused
+	for _, it := range rank(s.View, s.Groups, failures).items {
 		kind, what := diagnose(s, it)
-		reason := what + "; " + whyItWaits(s, it, worstFailure[it.ID], listing.Daemon)
+		if !it.Journal && it.Good != 0 && s.Derivable(it.Holding) {
+			what = "derivable data: " + what
+		}
+		if it.Boosted {
+			what = "boosted: " + what
+		}
+		reason := what + "; " + whyItWaits(s, it, worstFailure[it.ID], listing.Daemon, paused)
 		at, known := byReason[reason]
 		if !known {
 			at, byReason[reason] = len(problems), len(problems)
-			problems = append(problems, client.Problem{Kind: kind, Priority: it.priority, Reason: reason, History: worstFailure[it.ID].History})
+			failure := worstFailure[it.ID]
+			problems = append(problems, client.Problem{Kind: kind, Priority: it.Priority, Reason: reason, History: failure.History, Parked: failure.Attempts >= parkedAfter})
+			if listing.Explain {
+				for _, t := range it.Terms {
+					problems[at].Terms = append(problems[at].Terms, client.Term{Name: t.Name, Points: t.Points, Detail: t.Explain()})
+				}
+			}
 		}
 		p := &problems[at]
 		if byGroup[it.ID], p.Since = at, earliest(p.Since, it.since); it.Journal {
@@ -87,7 +102,7 @@ func namePaths(r *metadb.Reader, group metadb.GroupID, paths []client.Path, limi
 }
 
 // diagnose names a group's cause.
-func diagnose(s *archive.Survey, it item) (client.ProblemKind, string) {
+func diagnose(s *archive.Survey, it *item) (client.ProblemKind, string) {
 	good, away := it.Good&s.Reachable, it.Good&^s.Reachable
 	if it.Journal {
 		if good == 0 {
@@ -119,23 +134,32 @@ func diagnose(s *archive.Survey, it item) (client.ProblemKind, string) {
 }
 
 // whyItWaits says what happens next, or what stands in the way.
-func whyItWaits(s *archive.Survey, it item, failure metadb.Failure, daemon bool) string {
-	awaited := s.Awaited(it.Holding)
+func whyItWaits(s *archive.Survey, it *item, failure metadb.Failure, daemon, paused bool) string {
+	_, open := s.Config.Repair.BandwidthAt(s.Now)
+	awaited, impatient := s.Awaited(it.Holding), s.World
+	impatient.InGrace, impatient.Paused = 0, impatient.Paused&impatient.Reachable
 	switch {
 	case it.Good == 0 && !it.Journal && (it.remedy == waiting || failure.Attempts > 0):
 		return "put these files again from another source, or rm them" + lastFailure(failure)
 	case failure.Attempts >= parkedAfter:
-		return "parked until " + fleet.Clock(failure.NextTry) + ", and needs a person" + lastFailure(failure)
+		return "parked until " + fleet.Clock(latest(failure.NextTry, s.Now)) + ", and needs a person" + lastFailure(failure)
 	case failure.Attempts > 0:
-		return "tried again at " + fleet.Clock(failure.NextTry) + lastFailure(failure)
-	case it.remedy == copying && it.maxSize < it.MeanSize():
+		return "tried again at " + fleet.Clock(latest(failure.NextTry, s.Now)) + lastFailure(failure)
+	case it.largestFit(s.View) < it.MeanSize():
 		return "it waits because " + s.Obstacles(it.Holding)
+	case it.remedy != waiting && paused:
+		return "it waits because " + ErrPaused.Error()
+	case it.remedy != waiting && it.Waits:
+		return "it waits until its priority reaches repair.gems.threshold (`gemsctl repair --now` does not)"
+	case it.remedy != waiting && !open:
+		return "it waits for the next of repair.windows (`gemsctl repair --now` does not)"
 	case it.remedy != waiting && daemon:
 		return "gemsd is repairing it, in turn"
 	case it.remedy != waiting:
 		return "it waits for `gemsctl repair` or gemsd"
 	case it.Good&s.Reachable == 0:
 		return "it waits for that store to return"
+	case len(impatient.Targets(policies.Placement{Holding: it.Holding})) == 0:
 	case awaited&s.Paused != 0:
 		return "it waits while " + s.List(awaited&s.Paused) + " is paused"
 	case awaited != 0:
@@ -147,6 +171,8 @@ func whyItWaits(s *archive.Survey, it item, failure metadb.Failure, daemon bool)
 	}
 	return "it waits because " + s.Obstacles(it.Holding)
 }
+
+func latest(a, b time.Time) time.Time { return slices.MaxFunc([]time.Time{a, b}, time.Time.Compare) }
 
 func lastFailure(f metadb.Failure) string {
 	if f.Attempts == 0 {

@@ -6,8 +6,8 @@ import (
 	"sort"
 	"time"
 
-	"github.com/gems-archive/gems/internal/archive"
 	"github.com/gems-archive/gems/internal/blob"
+	"github.com/gems-archive/gems/internal/fleet"
 	"github.com/gems-archive/gems/metadb"
 	"github.com/gems-archive/gems/policies"
 )
@@ -29,45 +29,85 @@ const (
 // item is a group of blobs that is not as the rules want it.
 type item struct {
 	metadb.Group
-	priority float64
-	since    time.Time
-	remedy   remedy
-	// targets are where a blob of up to maxSize goes.
+	policies.Score
+	since  time.Time
+	remedy remedy
+	// targets are where its blobs would go, room allowing.
 	targets []policies.StoreID
-	maxSize int64
 }
 
-// rank returns the queue, most urgent first. It is worked out from the groups,
+// queue is the Problems, most urgent first. It is worked out from the groups,
 // so an outage or the passing of time rewrites nothing.
-func rank(s *archive.Survey, failures map[metadb.BlobID]metadb.Failure) []item {
+type queue struct {
+	items  []*item
+	floors policies.Floors
+}
+
+func rank(v *fleet.View, groups []metadb.Group, failures map[metadb.BlobID]metadb.Failure) queue {
 	oldest := map[metadb.GroupID]time.Time{}
 	for _, f := range failures {
 		oldest[f.Group] = earliest(oldest[f.Group], f.Since)
 	}
-	var queue []item
-	for _, g := range s.Groups {
-		if len(g.Demands) == 0 {
-			continue
-		}
-		it := item{Group: g, since: earliest(onset(s, g), oldest[g.ID]), maxSize: blob.MaxSize}
-		it.prescribe(s)
-		good := g.Good & s.Reachable
-		if it.remedy != waiting || good == 0 || !g.Journal && !s.Satisfied(g.Holding, s.Staying(g.Holding)) {
-			it.priority = s.Priority(policies.Order(s.Config.Repair.Priority), g.Holding, s.Now.Sub(it.since))
-			queue = append(queue, it)
+	q := queue{floors: policies.Floors{}}
+	for _, g := range groups {
+		if it := assess(v, g, oldest[g.ID]); it != nil {
+			if q.items = append(q.items, it); it.remedy != waiting {
+				q.floors.Note(it.Score)
+			}
 		}
 	}
-	slices.SortStableFunc(queue, func(a, b item) int { return cmp.Compare(b.priority, a.priority) })
-	return queue
+	for _, it := range q.items {
+		q.floors.Apply(&it.Score)
+	}
+	slices.SortFunc(q.items, ahead)
+	return q
+}
+
+func ahead(a, b *item) int {
+	return cmp.Or(cmp.Compare(b.Priority, a.Priority), cmp.Compare(a.ID, b.ID))
+}
+
+// insert puts an item in its place.
+func (q *queue) insert(it *item) {
+	q.floors.Apply(&it.Score)
+	at, _ := slices.BinarySearchFunc(q.items, it, ahead)
+	q.items = slices.Insert(q.items, at, it)
+}
+
+// assess returns a group's Problem, or nil if it has none. failing is when its
+// repairs first failed, which no regrouping resets.
+func assess(v *fleet.View, g metadb.Group, failing time.Time) *item {
+	inOrder := !g.Journal && v.Satisfied(g.Holding, v.Staying(g.Holding))
+	if len(g.Demands) == 0 || inOrder && g.Corrupt == 0 && len(g.Fence) == 0 {
+		return nil
+	}
+	it := &item{Group: g, since: earliest(onset(v, g), failing), targets: v.Targets(policies.Placement{Holding: g.Holding})}
+	good, readable := g.Good&v.Reachable, g.Present()&v.Reachable != 0
+	switch {
+	case g.Journal && good == 0 && len(it.targets) > 0:
+		it.remedy = rewriting
+	case readable && len(it.targets) > 0:
+		it.remedy = copying
+	case readable && v.Mixed(g.Holding):
+		it.remedy = repacking
+	case good != 0 && (g.Journal || inOrder):
+		return nil
+	}
+	p := policies.Problem{Holding: g.Holding, FileSize: g.FileSize, Age: v.Now.Sub(it.since)}
+	if len(it.targets) > 0 {
+		p.Target = policies.Only(it.targets[0])
+	}
+	it.Score = v.Score(v.Config.Repair.Ranking, p)
+	return it
 }
 
 // onset is when a group's trouble began.
-func onset(s *archive.Survey, g metadb.Group) time.Time {
+func onset(v *fleet.View, g metadb.Group) time.Time {
 	var outage time.Time
-	for id := range (g.Good &^ s.Reachable).All() {
-		outage = earliest(outage, s.Member(id).DownSince)
+	for id := range (g.Good &^ v.Reachable).All() {
+		outage = earliest(outage, v.Member(id).DownSince)
 	}
-	if !outage.IsZero() && s.Satisfied(g.Holding, g.Good) {
+	if !outage.IsZero() && v.Satisfied(g.Holding, g.Good) {
 		return outage
 	}
 	return earliest(g.Since, outage)
@@ -80,21 +120,16 @@ func earliest(a, b time.Time) time.Time {
 	return a
 }
 
-func (it *item) prescribe(s *archive.Survey) {
-	targetsFor := func(size int64) []policies.StoreID {
-		return s.Targets(policies.Placement{Holding: it.Holding, Size: size})
+// anySize is above that of any blob, even a simulated one.
+const anySize = 1 << 50
+
+// largestFit is the size of the largest blob of the item that some store has room for.
+func (it *item) largestFit(v *fleet.View) int64 {
+	tooLarge := func(size int) bool {
+		return len(v.Targets(policies.Placement{Holding: it.Holding, Size: int64(size)})) == 0
 	}
-	it.targets = targetsFor(0)
-	readable := it.Present()&s.Reachable != 0
-	switch {
-	case it.Journal && it.Good&s.Reachable == 0 && len(it.targets) > 0:
-		it.remedy = rewriting
-	case readable && len(it.targets) > 0:
-		it.remedy = copying
-		if len(targetsFor(it.maxSize)) == 0 {
-			it.maxSize = int64(sort.Search(blob.MaxSize, func(size int) bool { return len(targetsFor(int64(size))) == 0 })) - 1
-		}
-	case readable && s.Mixed(it.Holding):
-		it.remedy = repacking
+	if it.remedy != copying || !tooLarge(int(min(it.Bytes, max(it.MeanSize(), blob.MaxSize)))) {
+		return anySize
 	}
+	return int64(sort.Search(int(it.Bytes), tooLarge)) - 1
 }

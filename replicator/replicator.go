@@ -1,5 +1,5 @@
 // Package replicator drains the queue of Problems, the most dangerous first. It
-// only ever adds copies, so nothing brakes it but the bandwidth cap.
+// only ever adds copies, so nothing brakes it but the bandwidth cap and a pause.
 package replicator
 
 import (
@@ -7,7 +7,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"strings"
 	"sync/atomic"
 	"time"
 
@@ -20,14 +19,14 @@ import (
 )
 
 const (
-	firstRetry = 30 * time.Second
-	lastRetry  = 6 * time.Hour
-	// A blob that has failed this often is parked: it is tried seldom, and shown to a person.
-	parkedAfter = 6
-	maxHistory  = 10
 	// lookAgain is how soon a running pass notices what others have changed.
-	lookAgain = 100 * time.Millisecond
+	lookAgain = 50 * time.Millisecond
+	// rankingShare bounds the time spent on ranking the whole queue: one part in this many.
+	rankingShare = 20
 )
+
+// ErrPaused: an operator has paused repairs.
+var ErrPaused = errors.New("repairs are paused; `gemsctl repair resume` ends that")
 
 // Options say what one pass does.
 type Options struct {
@@ -42,8 +41,10 @@ type Replicator struct {
 	archive  *archive.Archive
 	throttle *transfer.Throttle
 	turn     *semaphore.Weighted
-	// asking counts the users who wait for their turn.
-	asking atomic.Int32
+	// asking counts the users who wait for their turn, and users their puts and gets.
+	asking, users atomic.Int32
+	// news says that something urgent may have come.
+	news atomic.Bool
 }
 
 // New returns a Replicator.
@@ -51,156 +52,156 @@ func New(a *archive.Archive) *Replicator {
 	return &Replicator{archive: a, throttle: transfer.NewThrottle(), turn: semaphore.NewWeighted(1)}
 }
 
+// MakeWay holds chores back until done is called.
+func (rep *Replicator) MakeWay() (done func()) {
+	rep.users.Add(1)
+	return func() { rep.users.Add(-1) }
+}
+
+// Rerank tells a running pass to look at the whole queue again.
+func (rep *Replicator) Rerank() { rep.news.Store(true) }
+
 // HasWork reports whether a background pass would start anything.
 func (rep *Replicator) HasWork(ctx context.Context) (bool, error) {
 	return metadb.Get(ctx, rep.archive.DB, func(r *metadb.Reader) bool {
-		return len(newScheduler(Options{Background: true}).next(r, rep.archive.SurveyIn(r), r.Failures())) > 0
+		now := Situation{UsersBusy: rep.users.Load() > 0, Sent: func(metadb.BlobID) int64 { return 0 }}
+		return len(NewScheduler(client.RepairRequest{}, true).Next(r, rep.archive.Fleet.ViewIn(r), now).Start) > 0
 	})
 }
 
-// result is how a job ended.
-type result struct {
-	job
-	written int64
-	err     error
+// pass carries out a Scheduler's decisions.
+type pass struct {
+	*Replicator
+	Options
+	scheduler *Scheduler
+	handlers  map[metadb.BlobID]*handler
+	results   chan Result
+	report    client.RepairReport
+	// rankAt is when the whole queue is next ranked.
+	rankAt time.Time
 }
 
 // Run repairs until nothing more can be done now.
-func (rep *Replicator) Run(ctx context.Context, opts Options) (report client.RepairReport, err error) {
-	if !opts.Background {
-		rep.asking.Add(1)
-	}
-	err = rep.turn.Acquire(ctx, 1)
-	if !opts.Background {
-		rep.asking.Add(-1)
-	}
-	if err != nil {
-		return report, err
+func (rep *Replicator) Run(ctx context.Context, opts Options) (client.RepairReport, error) {
+	if err := rep.takeTurn(ctx, opts.Background); err != nil {
+		return client.RepairReport{}, err
 	}
 	defer rep.turn.Release(1)
-	failures, err := metadb.Get(ctx, rep.archive.DB, (*metadb.Reader).Failures)
+	p := &pass{
+		Replicator: rep, Options: opts, scheduler: NewScheduler(opts.RepairRequest, opts.Background),
+		handlers: map[metadb.BlobID]*handler{}, results: make(chan Result),
+	}
+	if err := p.drive(ctx); err != nil {
+		return p.report, err
+	}
+	paused, err := p.scheduler.Finish(ctx, rep.archive)
+	if err == nil && paused && !opts.Background {
+		err = ErrPaused
+	}
+	return p.report, err
+}
+
+func (rep *Replicator) takeTurn(ctx context.Context, background bool) error {
+	if !background {
+		rep.asking.Add(1)
+		defer rep.asking.Add(-1)
+	}
+	return rep.turn.Acquire(ctx, 1)
+}
+
+func (p *pass) drive(ctx context.Context) (err error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	sc, results := newScheduler(opts), make(chan result)
 	for tick := time.Tick(lookAgain); ; {
-		if err == nil && (!opts.Background || rep.asking.Load() == 0) {
-			err = rep.startJobs(ctx, sc, failures, results)
-			opts.Progress(client.Progress{Phase: "repairing", Done: report.CopiedBytes, Total: report.CopiedBytes + sc.left})
+		if err == nil && p.Background && p.asking.Load() > 0 {
+			for _, h := range p.handlers {
+				h.hold(false)
+			}
+		} else if err == nil {
+			err = p.decide(ctx)
 		}
 		if err != nil {
 			cancel()
 		}
-		if len(sc.running) == 0 {
-			break
+		if len(p.handlers) == 0 {
+			return err
 		}
 		select {
-		case done := <-results:
-			err = cmp.Or(err, rep.conclude(ctx, sc, done, failures, &report))
+		case result := <-p.results:
+			delete(p.handlers, result.Blob.ID)
+			err = cmp.Or(err, p.scheduler.Conclude(ctx, p.archive, result, &p.report))
 		case <-tick:
 		}
 	}
-	if err != nil {
-		return report, err
-	}
-	return report, rep.tidy(ctx)
 }
 
-func (rep *Replicator) startJobs(ctx context.Context, sc *scheduler, failures map[metadb.BlobID]metadb.Failure, results chan<- result) error {
-	rep.throttle.Set(rep.archive.Fleet.Config().Repair.Bandwidth)
-	var jobs []job
-	err := rep.archive.DB.View(ctx, func(r *metadb.Reader) { jobs = sc.next(r, rep.archive.SurveyIn(r), failures) })
-	for _, j := range jobs {
-		j.Pace = rep.throttle
+func (p *pass) decide(ctx context.Context) error {
+	began := time.Now()
+	now := Situation{Rerank: p.news.Swap(false) || began.After(p.rankAt), UsersBusy: p.users.Load() > 0, Sent: func(id metadb.BlobID) int64 {
+		if h := p.handlers[id]; h != nil {
+			return h.sent.Load()
+		}
+		return 0
+	}}
+	var d Decision
+	if err := p.archive.DB.View(ctx, func(r *metadb.Reader) { d = p.scheduler.Next(r, p.archive.Fleet.ViewIn(r), now) }); err != nil {
+		return err
+	}
+	if now.Rerank {
+		p.rankAt = time.Now().Add(max(lookAgain, rankingShare*time.Since(began)))
+	}
+	p.throttle.Set(d.Bandwidth)
+	for id, h := range p.handlers {
+		h.hold(slices.Contains(d.Hold, id))
+	}
+	for _, id := range d.Cancel {
+		if h := p.handlers[id]; h != nil {
+			h.cancel(ErrCancelled)
+		}
+	}
+	for _, j := range d.Start {
+		running, cancel := context.WithCancelCause(ctx)
+		h := &handler{Throttle: p.throttle, cancel: cancel}
+		p.handlers[j.Blob.ID], j.Pace = h, h
 		go func() {
-			written, err := rep.do(ctx, j)
-			results <- result{j, written, err}
+			defer cancel(nil)
+			p.results <- Do(running, p.archive, j)
 		}()
 	}
-	return err
+	p.Progress(client.Progress{Phase: "repairing", Done: p.report.CopiedBytes, Total: max(p.scheduler.total, p.report.CopiedBytes)})
+	return nil
 }
 
-// do returns the data bytes that it wrote.
-func (rep *Replicator) do(ctx context.Context, j job) (int64, error) {
-	switch j.remedy {
-	case rewriting:
-		entries, err := metadb.Get(ctx, rep.archive.DB, func(r *metadb.Reader) []metadb.Entry { return r.Entries(metadb.Current, metadb.Stale) })
-		entries = slices.DeleteFunc(entries, func(e metadb.Entry) bool { return e.ID != j.Blob.ID })
-		return 0, cmp.Or(err, rep.archive.Rewrite(ctx, entries))
-	case repacking:
-		return rep.repack(ctx, j.Blob, "its files may no longer share a pack")
-	}
-	err := rep.archive.Copy(ctx, j.CopyJob)
-	if errors.Is(err, transfer.ErrNoSource) && len(j.Blob.Rules) > 0 {
-		written, cause := rep.repack(ctx, j.Blob, "every copy of its pack was damaged")
-		if cause != nil && !archive.Fatal(ctx, cause) {
-			cause = err
-		}
-		return written, cause
-	}
-	if err != nil || j.Blob.Journal {
-		return 0, err
-	}
-	return j.Blob.Size, nil
+// handler paces one running job, and can make it stand still.
+type handler struct {
+	*transfer.Throttle
+	cancel context.CancelCauseFunc
+	sent   atomic.Int64
+	// released is set while the job is held, and closed at the end of that.
+	released atomic.Pointer[chan struct{}]
 }
 
-func (rep *Replicator) repack(ctx context.Context, pack metadb.Blob, why string) (int64, error) {
-	done, err := rep.archive.Repack(ctx, []metadb.Blob{pack}, why)
-	if err == nil && len(done.Stuck) > 0 {
-		err = errors.New(strings.Join(done.Stuck, "; "))
+func (h *handler) hold(held bool) {
+	if released := h.released.Load(); held && released == nil {
+		h.released.Store(new(make(chan struct{})))
+	} else if !held && released != nil {
+		h.released.Store(nil)
+		close(*released)
 	}
-	return done.WrittenBytes, err
 }
 
-func (rep *Replicator) conclude(ctx context.Context, sc *scheduler, done result, failures map[metadb.BlobID]metadb.Failure, report *client.RepairReport) error {
-	id, noSource := done.Blob.ID, errors.Is(done.err, transfer.ErrNoSource)
-	sc.ended(done.job, done.err != nil, noSource)
-	report.CopiedBytes += done.written
-	switch {
-	case done.err == nil:
-		report.Copies++
-		delete(failures, id)
-		return nil
-	case errors.Is(done.err, archive.ErrNotNeeded):
-		return nil
-	case archive.Fatal(ctx, done.err):
-		return done.err
+// Wait implements transfer.Pace.
+func (h *handler) Wait(ctx context.Context, bytes int) error {
+	if released := h.released.Load(); released != nil {
+		// Even a held job sends a chunk now and then, or a server would drop its connection.
+		const keepAlive = 10 * time.Second
+		select {
+		case <-*released:
+		case <-time.After(keepAlive):
+		case <-ctx.Done():
+			return ctx.Err()
+		}
 	}
-	report.Failures++
-	rep.archive.Log.Warn().Str("object", done.Blob.Object()).Err(done.err).Msg("repair failed")
-	return rep.archive.DB.Update(ctx, func(tx *metadb.Tx) {
-		// A store that has gone or filled up is no fault of this blob's, which is
-		// tried again as soon as the stores allow.
-		v := rep.archive.Fleet.ViewIn(tx.Reader)
-		b, _ := tx.Blob(id)
-		if done.remedy == copying && (!v.Writable().Has(done.Target) || b.Present()&v.Reachable == 0) {
-			return
-		}
-		f := failures[id]
-		f.Blob, f.Group, f.Since, f.Attempts = id, b.Group, earliest(f.Since, done.since), f.Attempts+1
-		f.NextTry = v.Now.Add(min(firstRetry<<min(f.Attempts-1, 20), lastRetry))
-		f.History = append(f.History[max(len(f.History)-maxHistory+1, 0):], client.Attempt{Time: v.Now, Error: done.err.Error()})
-		failures[id] = f
-		tx.SetFailure(f)
-		tx.Log(metadb.Event{Event: client.Event{Actor: client.Caller(ctx), Action: "failed", Blob: b.Hash, Reason: done.err.Error()}})
-	})
-}
-
-// tidy forgets the missing copies and the failures of blobs that are in order again.
-func (rep *Replicator) tidy(ctx context.Context) error {
-	return rep.archive.DB.Update(ctx, func(tx *metadb.Tx) {
-		s, queued := rep.archive.SurveyIn(tx.Reader), map[metadb.GroupID]bool{}
-		for _, it := range rank(s, nil) {
-			queued[it.ID] = true
-		}
-		for id, f := range tx.Failures() {
-			if !queued[f.Group] {
-				tx.ClearFailure(id)
-			}
-		}
-		for _, g := range s.Groups {
-			if g.Missing != 0 && !queued[g.ID] {
-				tx.DropMissing(g.ID)
-			}
-		}
-	})
+	defer h.sent.Add(int64(bytes))
+	return h.Throttle.Wait(ctx, bytes)
 }

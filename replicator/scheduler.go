@@ -1,160 +1,222 @@
 package replicator
 
 import (
+	"slices"
 	"time"
 
+	"github.com/gems-archive/gems/client"
 	"github.com/gems-archive/gems/internal/archive"
+	"github.com/gems-archive/gems/internal/config"
+	"github.com/gems-archive/gems/internal/fleet"
 	"github.com/gems-archive/gems/metadb"
 	"github.com/gems-archive/gems/policies"
 )
 
-// page is how many of a group's blobs are read at a time.
-const page = 16
+const (
+	// page is how many of a group's blobs are read at a time.
+	page = 16
+	// lookAhead bounds the items that are passed over because their targets are busy.
+	lookAhead = 32
+	// A rationed link is shared by few copies, so that each finishes soon.
+	cappedHandlers = 2
+	// yieldToUsersFor is how old a chore must be to run beside a user's put or get.
+	yieldToUsersFor = 24 * time.Hour
+)
 
-// job is one thing to do for one blob.
-type job struct {
+// Job is one thing to do for one blob.
+type Job struct {
 	archive.CopyJob
+	Score  policies.Score
 	remedy remedy
 	since  time.Time
 }
 
-// scheduler chooses what to start. It has no goroutines and does no I/O of its
-// own: it is told what has ended, and shown the catalog.
-type scheduler struct {
-	Options
-	running map[metadb.BlobID]job
-	// writing counts the running copies by target.
-	writing [policies.MaxStores]int
+// Situation is what the scheduler is told besides the catalog.
+type Situation struct {
+	// Rerank says that the queue may have changed in ways that no ended job
+	// explains: by findings, commands or age. A change in the stores' states is
+	// noticed without it.
+	Rerank bool
+	// UsersBusy says that a put or a get is running.
+	UsersBusy bool
+	// Sent is how many bytes of a running job have moved.
+	Sent func(metadb.BlobID) int64
+}
+
+// Decision is what to do now.
+type Decision struct {
+	Start []Job
+	// Cancel lists running jobs to give up, and Hold those that stand still,
+	// keeping what they have sent, until a later decision leaves them out.
+	Cancel, Hold []metadb.BlobID
+	// Bandwidth is the cap in bytes a second, or zero.
+	Bandwidth int64
+}
+
+// Scheduler chooses what to repair. It has no goroutines and no clock: it is
+// shown the catalog and told what has ended, and answers with decisions.
+type Scheduler struct {
+	request    client.RepairRequest
+	background bool
+	handlers   *policies.Handlers
+	// capped says that the bandwidth cap has applied, so the speed shows nothing of the stores.
+	capped   bool
+	failures map[metadb.BlobID]metadb.Failure
+
+	queue queue
+	// rankedFor is the states of the stores that the queue was made for.
+	rankedFor standing
+	// progress has each queued group's place. Blobs in revisit may have joined a
+	// group that is not queued, or behind its cursor.
+	progress map[groupKey]*progress
+	revisit  []metadb.BlobID
+
+	running   map[metadb.BlobID]Job
+	cancelled map[metadb.BlobID]bool
 	// avoid has the targets that failed for each blob in this pass, and spent the
 	// blobs for which nothing more is tried.
 	avoid map[metadb.BlobID]policies.Set
 	spent map[metadb.BlobID]bool
-	// cursors say how far each group has been gone through. Blobs in revisit may
-	// have joined a group behind its cursor.
-	cursors map[cursorKey]metadb.BlobID
-	revisit []metadb.BlobID
-	// homes has the store that each group's last copy went to.
-	homes map[cursorKey]policies.Set
-	// started counts the data bytes of the copies that were begun, and left those still queued.
-	started, left int64
+	// started counts the data bytes of the copies that were begun. At the last
+	// ranking they and the waiting ones came to total, and queued blobs were waiting.
+	started, total, queued int64
 }
 
-// cursorKey tells a group from an earlier one with the same id.
-type cursorKey struct {
+// groupKey tells a group from an earlier one with the same id.
+type groupKey struct {
 	id    metadb.GroupID
 	since time.Time
 }
 
-func newScheduler(opts Options) *scheduler {
-	return &scheduler{
-		Options: opts, running: map[metadb.BlobID]job{}, avoid: map[metadb.BlobID]policies.Set{},
-		spent: map[metadb.BlobID]bool{}, cursors: map[cursorKey]metadb.BlobID{}, homes: map[cursorKey]policies.Set{},
+type progress struct {
+	queued bool
+	cursor metadb.BlobID
+	// home is where its last copy went. A group's blobs stay together: scattered,
+	// every triple failure would lose some.
+	home policies.Set
+}
+
+type standing struct {
+	known, reachable, writable, inGrace, habitual, draining policies.Set
+	config                                                  *config.Config
+}
+
+// NewScheduler starts a pass. A background one honours back-off.
+func NewScheduler(req client.RepairRequest, background bool) *Scheduler {
+	return &Scheduler{
+		request: req, background: background, running: map[metadb.BlobID]Job{}, cancelled: map[metadb.BlobID]bool{},
+		avoid: map[metadb.BlobID]policies.Set{}, spent: map[metadb.BlobID]bool{},
 	}
 }
 
-// next returns the jobs to start now, and counts them as running.
-func (sc *scheduler) next(r *metadb.Reader, s *archive.Survey, failures map[metadb.BlobID]metadb.Failure) []job {
-	if sc.Now {
-		s.InGrace = 0
+// Next decides what to do now, and counts the jobs that it starts as running.
+func (sc *Scheduler) Next(r *metadb.Reader, v *fleet.View, now Situation) Decision {
+	var d Decision
+	var open bool
+	if d.Bandwidth, open = v.Config.Repair.BandwidthAt(v.Now); r.Facts().RepairPaused || !open && !sc.request.Now {
+		for id := range sc.running {
+			sc.cancel(id, &d)
+		}
+		return d
+	}
+	if sc.request.Now {
+		v.InGrace = 0
+	}
+	sc.capped = sc.capped || d.Bandwidth > 0
+	if sc.handlers == nil {
+		sc.handlers = policies.NewHandlers(archive.Parallel/2, archive.Parallel, v.Now)
+		if d.Bandwidth > 0 {
+			sc.handlers = policies.NewHandlers(cappedHandlers, archive.Parallel, v.Now)
+		}
+	}
+	sc.refresh(r, v, now.Rerank)
+	turn := turn{Scheduler: sc, Situation: now, Decision: &d, reader: r, view: v}
+	turn.fill()
+	turn.hold()
+	return d
+}
+
+// refresh brings the queue up to date: wholly if need be, else for the jobs that have ended.
+func (sc *Scheduler) refresh(r *metadb.Reader, v *fleet.View, rerank bool) {
+	if now := (standing{v.Known, v.Reachable, v.Writable(), v.InGrace, v.Habitual, v.Draining, v.Config}); rerank || now != sc.rankedFor {
+		sc.failures, sc.rankedFor, sc.revisit = r.Failures(), now, nil
+		sc.queue = rank(v, r.Groups(), sc.failures)
+		sc.queue.items = slices.DeleteFunc(sc.queue.items, func(it *item) bool { return !sc.startable(it) })
+		before := sc.progress
+		sc.progress, sc.total, sc.queued = map[groupKey]*progress{}, sc.started, 0
+		for _, it := range sc.queue.items {
+			key := groupKey{it.ID, it.Since}
+			sc.progress[key] = &progress{queued: true}
+			if before[key] != nil {
+				sc.progress[key].home = before[key].home
+			}
+			sc.total, sc.queued = sc.total+it.Bytes*int64(len(it.targets)), sc.queued+it.Blobs
+		}
 	}
 	for _, id := range sc.revisit {
-		if b, ok := r.Blob(id); ok {
-			key := cursorKey{b.Group, s.Group(b.Group).Since}
-			sc.cursors[key] = min(sc.cursors[key], id-1)
+		g, exists := r.GroupOf(id)
+		if !exists {
+			continue
 		}
-	}
-	sc.revisit, sc.left = nil, 0
-	queue := rank(s, failures)
-	for _, it := range queue {
-		if it.remedy == copying {
-			sc.left += it.Bytes * int64(len(it.targets))
+		key := groupKey{g.ID, g.Since}
+		if sc.progress[key] == nil {
+			sc.progress[key] = &progress{}
 		}
-	}
-	var jobs []job
-	// When the bytes are rationed, nothing overtakes what is more urgent.
-	strict := sc.Limit > 0 || s.Config.Repair.Bandwidth > 0
-	for _, it := range queue {
-		if it.remedy != waiting && !sc.take(r, s, it, failures, &jobs) && strict {
-			break
-		}
-	}
-	return jobs
-}
-
-// take starts what it can of one item, and reports whether it got to its end.
-func (sc *scheduler) take(r *metadb.Reader, s *archive.Survey, it item, failures map[metadb.BlobID]metadb.Failure, jobs *[]job) bool {
-	key := cursorKey{it.ID, it.Since}
-	for len(sc.running) < archive.Parallel && (sc.Limit == 0 || sc.started < sc.Limit) {
-		blobs := r.BlobsIn(it.ID, sc.cursors[key], it.maxSize, page)
-		for _, b := range blobs {
-			if j, ok := sc.jobFor(s, it, b, failures[b.ID]); ok {
-				if !sc.hasRoom(s, j) {
-					return false
-				}
-				sc.start(j)
-				sc.homes[key] = policies.Only(j.Target)
-				*jobs = append(*jobs, j)
+		p := sc.progress[key]
+		if p.cursor = min(p.cursor, id-1); !p.queued {
+			if it := assess(v, g, sc.failures[id].Since); it != nil && sc.startable(it) {
+				sc.queue.insert(it)
+				p.queued = true
 			}
-			sc.cursors[key] = b.ID
-		}
-		if len(blobs) < page {
-			return true
 		}
 	}
-	return false
+	sc.revisit = nil
 }
 
-func (sc *scheduler) jobFor(s *archive.Survey, it item, b metadb.Blob, failure metadb.Failure) (job, bool) {
-	_, running := sc.running[b.ID]
-	if running || sc.spent[b.ID] || sc.Background && sc.avoid[b.ID] == 0 && s.Now.Before(failure.NextTry) {
-		return job{}, false
-	}
-	j := job{CopyJob: archive.CopyJob{Blob: b, Avoid: sc.avoid[b.ID], Urgent: sc.Now}, remedy: it.remedy, since: it.since}
-	if it.remedy == copying {
-		p := policies.Placement{Holding: b.Holding, Size: b.Size, Avoid: j.Avoid}
-		// A group's blobs stay together: scattered, every triple failure would lose
-		// some. Those that are moved to even out the stores go to the emptiest.
-		if b.Leaving == 0 {
-			p.Prefer = sc.homes[cursorKey{it.ID, it.Since}]
-		}
-		targets := s.Targets(p)
-		if len(targets) == 0 {
-			return j, false
-		}
-		j.Target = targets[0]
-	}
-	return j, true
+func (sc *Scheduler) startable(it *item) bool {
+	return it.remedy != waiting && (!it.Waits || sc.request.Now)
 }
 
-func (sc *scheduler) hasRoom(s *archive.Survey, j job) bool {
-	return len(sc.running) < archive.Parallel && (sc.Limit == 0 || sc.started < sc.Limit) &&
-		(j.remedy != copying || sc.writing[j.Target] < s.Member(j.Target).Link.Transfers)
-}
-
-func (sc *scheduler) start(j job) {
-	sc.running[j.Blob.ID] = j
-	if j.remedy == copying {
-		if sc.writing[j.Target]++; !j.Blob.Journal {
-			sc.started += j.Blob.Size
-		}
+func (sc *Scheduler) cancel(id metadb.BlobID, d *Decision) {
+	if !sc.cancelled[id] {
+		sc.cancelled[id], d.Cancel = true, append(d.Cancel, id)
 	}
 }
 
-// ended takes note of a job's end. After a failure the blob is tried on other
-// targets, unless the fault lay with the blob itself.
-func (sc *scheduler) ended(j job, failed, hopeless bool) {
-	delete(sc.running, j.Blob.ID)
-	sc.revisit = append(sc.revisit, j.Blob.ID)
-	if hopeless || j.remedy != copying {
-		sc.spent[j.Blob.ID] = true
+// outcome is how a job ended.
+type outcome int
+
+const (
+	succeeded outcome = iota
+	// cancelled jobs go back into the queue.
+	cancelled
+	// failed jobs are tried on other targets.
+	failed
+	// hopeless jobs failed for a fault of the blob's own, and rest until the next pass.
+	hopeless
+)
+
+func (sc *Scheduler) ended(j Job, outcome outcome, now time.Time) {
+	id := j.Blob.ID
+	delete(sc.running, id)
+	delete(sc.cancelled, id)
+	sc.revisit = append(sc.revisit, id)
+	if outcome == hopeless || outcome != cancelled && j.remedy != copying {
+		sc.spent[id] = true
 	}
-	if j.remedy != copying {
-		return
+	if outcome == failed {
+		sc.avoid[id] |= policies.Only(j.Target)
 	}
-	if sc.writing[j.Target]--; failed {
-		sc.avoid[j.Blob.ID] |= policies.Only(j.Target)
-		if !j.Blob.Journal {
-			sc.started -= j.Blob.Size
-		}
+	if outcome == succeeded {
+		sc.handlers.Finished(j.Blob.Size, now)
+	} else {
+		sc.started -= j.dataBytes()
 	}
+}
+
+func (j Job) dataBytes() int64 {
+	if j.remedy != copying || j.Blob.Journal {
+		return 0
+	}
+	return j.Blob.Size
 }

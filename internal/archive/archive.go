@@ -18,8 +18,8 @@ import (
 )
 
 const (
-	// Blobs in flight, for writing and checking and for users' reads.
-	workBlobs, readBlobs = 10, 6
+	// Blobs in flight, for writing, for verifying and for users' reads.
+	workBlobs, checkBlobs, readBlobs = 10, 6, 6
 	// Parallel is how many blobs one job works on at a time.
 	Parallel = 8
 	// batchFiles bounds the files of one commit.
@@ -35,8 +35,10 @@ type Archive struct {
 	// Controller names this catalog in claims.
 	Controller func(catalog string) string
 	Locks      Locks
+	// Mover is what the simulator replaces.
+	Mover Mover
 
-	work, reads *transfer.Budget
+	work, checks, reads *transfer.Budget
 	// naming is held from reading records until their changes are committed.
 	naming *semaphore.Weighted
 	// repacking lets one Repack run at a time, which bounds its memory.
@@ -49,10 +51,12 @@ type Archive struct {
 
 // New returns an Archive.
 func New(db *metadb.DB, stores *fleet.Fleet, now func() time.Time, log zerolog.Logger, controller func(catalog string) string) *Archive {
-	return &Archive{
+	a := &Archive{
 		DB: db, Fleet: stores, Now: now, Log: log, Controller: controller,
-		work: transfer.NewBudget(workBlobs), reads: transfer.NewBudget(readBlobs), naming: semaphore.NewWeighted(1),
+		work: transfer.NewBudget(workBlobs), checks: transfer.NewBudget(checkBlobs), reads: transfer.NewBudget(readBlobs), naming: semaphore.NewWeighted(1),
 	}
+	a.Mover = byteMover{a}
+	return a
 }
 
 // Facts reads the catalog's facts.

@@ -155,7 +155,12 @@ func (w *writer) applyRules() error {
 		return fmt.Errorf("%w: %w", ErrRulesPending, err)
 	}
 	// A stale entry may name what is restricted now, and repairs would spread it.
-	stale, err := metadb.Get(w.ctx, w.DB, func(r *metadb.Reader) []metadb.Entry { return r.Entries(metadb.Stale) })
+	stale, err := metadb.Get(w.ctx, w.DB, func(r *metadb.Reader) []metadb.Entry {
+		if r.Facts().UnknownRecord != "" {
+			return nil // rewriting would drop the records that this release cannot read
+		}
+		return r.Entries(metadb.Stale)
+	})
 	rewritten := true
 	for _, batch := range Compactable(slices.DeleteFunc(stale, func(e metadb.Entry) bool { return e.Rule == "" })) {
 		cause := w.rewrite(batch)

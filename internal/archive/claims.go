@@ -133,6 +133,10 @@ func (a *Archive) Claim(ctx context.Context, v *fleet.View) (policies.Set, error
 	took := a.stake(ctx, links, fmt.Sprintf("%s.deleting-%d", self, a.Now().Unix()))
 	claims, listed := a.claims(ctx, links)
 	if err := errors.Join(ctx.Err(), a.noteRivals(ctx, self, claims)); err != nil {
+		// The rival has to stop too, also after this claim is withdrawn.
+		if errors.Is(err, ErrRival) {
+			a.Announce(ctx, v)
+		}
 		return 0, err
 	}
 	return took & listed, nil

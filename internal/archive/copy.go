@@ -38,21 +38,9 @@ func (a *Archive) Copy(ctx context.Context, job CopyJob) error {
 	if err != nil {
 		return err
 	}
-	release, err := a.work.Reserve(ctx, b.Size)
-	if err != nil {
-		return err
-	}
-	defer release()
-	result := landing{blob: b.ID, store: job.Target}
-	buffer, err := a.readWhole(ctx, v, b, v.Reachable)
-	if err == nil {
-		defer buffer.Release()
-		err = a.write(ctx, v.Member(job.Target).Link, transfer.Write{Name: b.Object(), Buffer: buffer, Hash: b.Hash, Pace: job.Pace})
-		result.good, result.absent = err == nil, leftNothing(err)
-	} else {
-		result.absent = true
-	}
-	if ctx.Err() != nil && !result.good {
+	began, err := a.Mover.Copy(ctx, v, b, v.Member(job.Target).Link, job.Pace)
+	result := landing{blob: b.ID, store: job.Target, good: err == nil, absent: !began || leftNothing(err)}
+	if ctx.Err() != nil && began && !result.good {
 		return context.Cause(ctx)
 	}
 	return errors.Join(err, a.DB.Update(ctx, func(tx *metadb.Tx) {

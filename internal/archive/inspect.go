@@ -99,12 +99,7 @@ func (a *Archive) examine(ctx context.Context, link *transfer.Link, b metadb.Blo
 		}
 		return err
 	}
-	release, err := a.work.Reserve(ctx, b.Size)
-	if err != nil {
-		return err
-	}
-	defer release()
-	return link.Verify(ctx, transfer.Whole(b.Object(), b.Size), b.Hash)
+	return a.Mover.Verify(ctx, link, b)
 }
 
 // note records a finding about a blob's copy, and logs what has changed.

@@ -107,9 +107,12 @@ type Repair struct {
 	Grace time.Duration
 	// Bandwidth is in bytes a second. Zero sets no cap.
 	Bandwidth int64
-	// Priority names the order of the queue.
-	Priority string
+	// Ranking is the order of the queue.
+	Ranking policies.Ranking
 }
+
+// BandwidthAt is the cap at a time of day, and whether repairs run then at all.
+func (r Repair) BandwidthAt(time.Time) (bytesPerSecond int64, open bool) { return r.Bandwidth, true }
 
 // The orders of the repair queue.
 const (

@@ -28,7 +28,7 @@ const (
 var (
 	unsupportedKeys = []string{"evict", "host_programs", "identity_file", "known_hosts"}
 	syntaxError     = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)$`)
-	keyWord         = regexp.MustCompile(`^[\pL\pN_ .-]{0,40}`)
+	keyWord         = regexp.MustCompile(`^[\pL\pN_ .-]*`)
 )
 
 // commonSlips come from editors and from pasting, and are hard to see.
@@ -249,7 +249,7 @@ func (w *walker) merged(n *yaml.Node, at place) []*yaml.Node {
 // unknownKey quotes no more than a word, and only one that is surely a key: a
 // missing space or a stray comma turns part of a secret into a key.
 func (w *walker) unknownKey(key, val *yaml.Node, in place, valid []string) {
-	word := keyWord.FindString(key.Value)
+	word := fmt.Sprintf("%.40s", keyWord.FindString(key.Value))
 	closest := nearest(word, valid)
 	switch at := in.child(word, w.line(key)); {
 	case slices.Contains(unsupportedKeys, strings.ToLower(word)):

@@ -8,6 +8,8 @@ import (
 	"os"
 	"path/filepath"
 	"time"
+
+	"github.com/gems-archive/gems/policies"
 )
 
 const defaultGrace = 30 * time.Minute
@@ -57,7 +59,7 @@ func (doc *document) config(file string) (*Config, error) {
 		Repair: Repair{
 			Grace:     read(c, doc.Repair.Grace, ParseDuration, defaultGrace),
 			Bandwidth: read(c, doc.Repair.Bandwidth, parseBandwidth, 0),
-			Priority:  read(c, doc.Repair.Priority, parsePriority, PriorityRisk),
+			Ranking:   policies.Ranking{Order: policies.Order(read(c, doc.Repair.Priority, parsePriority, PriorityRisk))},
 		},
 		GC: GC{
 			Schedule: c.schedule(doc.GC.Schedule, "@daily"),

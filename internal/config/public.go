@@ -88,7 +88,7 @@ type PublicPrices struct {
 func (c *Config) Public() Public {
 	p := Public{
 		Audit:  PublicAudit{c.Audit.List.Spec, c.Audit.Verify.Spec, formatDuration(c.Audit.VerifyWithin)},
-		Repair: PublicRepair{formatDuration(c.Repair.Grace), formatSize(c.Repair.Bandwidth), c.Repair.Priority},
+		Repair: PublicRepair{formatDuration(c.Repair.Grace), formatSize(c.Repair.Bandwidth), string(c.Repair.Ranking.Order)},
 		GC:     PublicGC{c.GC.Schedule.Spec, formatDuration(c.GC.Trash), formatDuration(c.GC.Versions), formatShare(c.GC.MaxTrim)},
 		Prices: PublicPrices(c.Prices),
 	}

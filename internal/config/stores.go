@@ -26,11 +26,11 @@ const (
 var (
 	// awsPrice is S3 Standard in us-east-1, in dollars.
 	awsPrice  = Price{Storage: 0.023, Egress: 0.09}
-	storeName = regexp.MustCompile(`^[\pL\pN][\pL\pM\pN._-]{0,63}$`)
+	storeName = regexp.MustCompile(`^[\pL\pN][\pL\pM\pN._-]*$`)
 )
 
 func parseStoreName(text string) (string, error) {
-	if !storeName.MatchString(text) {
+	if !storeName.MatchString(text) || utf8.RuneCountInString(text) > 64 {
 		return "", errors.New("a store's name is up to 64 letters, digits, dots, - and _, and starts with a letter or digit")
 	}
 	return text, nil

@@ -189,6 +189,7 @@ func (e *Engine) followRules(ctx context.Context) error {
 
 // wake tells the daemon that there may be something to repair.
 func (e *Engine) wake() {
+	e.replicator.Rerank()
 	select {
 	case e.work <- struct{}{}:
 	default:

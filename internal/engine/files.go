@@ -51,6 +51,7 @@ func (e *Engine) Put(ctx context.Context, opts client.PutOptions, src client.Sou
 		return client.PutReply{}, err
 	}
 	defer e.wake()
+	defer e.replicator.MakeWay()()
 	return e.archive.Put(ctx, opts, src, progress)
 }
 
@@ -73,6 +74,7 @@ func (e *Engine) Fetch(ctx context.Context, req client.FetchRequest, sink client
 	if err := checkBatch(len(req.Files)); err != nil {
 		return err
 	}
+	defer e.replicator.MakeWay()()
 	return e.archive.Fetch(ctx, req, sink)
 }
 

@@ -68,6 +68,10 @@ func (e *Engine) Status(ctx context.Context) (status client.Status, err error) {
 		s, totals, facts := e.archive.SurveyIn(r), r.Totals(), r.Facts()
 		problems := replicator.Problems(r, s, totals, e.listing(0))
 		status = client.Status{Health: s.Health(totals), Problems: len(problems), Worst: problems[:min(len(problems), worstProblems)], Daemon: e.mode == Daemon}
+		status.RepairPaused = facts.RepairPaused
+		if wait, possible := replicator.SafeIn(r, s.View, s.Groups); possible {
+			status.SafeInSeconds = new(wait.Seconds())
+		}
 		for _, m := range s.Members {
 			row := storeStatus(r, s.View, m)
 			status.Stores, status.MonthlyCost = append(status.Stores, row), status.MonthlyCost+row.MonthlyCost
@@ -177,13 +181,13 @@ func (e *Engine) Problems(ctx context.Context, req client.ProblemsRequest) ([]cl
 		return nil, err
 	}
 	return metadb.Get(ctx, e.archive.DB, func(r *metadb.Reader) []client.Problem {
-		s := e.archive.SurveyIn(r)
-		if !req.All {
-			return replicator.Problems(r, s, r.Totals(), e.listing(somePaths))
+		s, listing := e.archive.SurveyIn(r), e.listing(somePaths)
+		if listing.Explain = req.Explain; req.All {
+			listing.Paths = client.MaxBatch
 		}
-		problems := replicator.Problems(r, s, r.Totals(), e.listing(client.MaxBatch))
+		problems := replicator.Problems(r, s, r.Totals(), listing)
 		for _, m := range s.Members {
-			if m.Unknown > 0 {
+			if req.All && m.Unknown > 0 {
 				problems = append(problems, client.Problem{Kind: client.ProblemUnknown, Priority: -1, Since: m.Listed, Paths: m.UnknownNames,
 					Reason: fmt.Sprintf("%s has %s that the catalog does not know; gems never touches those", m.Name, fleet.Count(m.Unknown, "object", "objects"))})
 			}

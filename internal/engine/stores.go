@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/gems-archive/gems/client"
+	"github.com/gems-archive/gems/internal/archive"
 	"github.com/gems-archive/gems/internal/config"
 	"github.com/gems-archive/gems/internal/fleet"
 	"github.com/gems-archive/gems/internal/journal"
@@ -76,7 +77,9 @@ func (e *Engine) Init(ctx context.Context) (report client.InitReport, err error)
 
 // introduce gives new stores the journal and this controller's claim.
 func (e *Engine) introduce(ctx context.Context) error {
-	if err := e.archive.Begin(ctx, fleet.Thorough); err != nil {
+	if err := e.archive.Begin(ctx, fleet.Thorough); errors.Is(err, archive.ErrRulesPending) {
+		return nil
+	} else if err != nil {
 		return err
 	}
 	v, err := e.archive.Fleet.View(ctx)
@@ -112,7 +115,7 @@ func (e *Engine) adopt(ctx context.Context, v *fleet.View, c config.Store, force
 	}
 	marker, err := e.markerOf(ctx, c.Name)
 	owner := slices.IndexFunc(v.Members, func(m fleet.Member) bool { return m.Marker == marker.Store })
-	row := metadb.Store{Name: c.Name, Marker: marker.Store, Site: c.Site, SampledUntil: v.Now}
+	row := metadb.Store{Name: c.Name, Marker: marker.Store, Site: c.Site, SampledUntil: v.Now, History: policies.History{Since: v.Now}}
 	switch {
 	case errors.Is(err, errBlank) || errors.Is(err, fleet.ErrBadMarker) && force:
 	case err != nil:
@@ -168,7 +171,8 @@ func (e *Engine) ChangeStore(ctx context.Context, req client.StoreRequest) (repo
 			return report, err
 		}
 	}
-	if err := e.archive.Begin(ctx, fleet.Brisk); err != nil {
+	// Rules that wait for a store must not keep anyone from putting it right.
+	if err := e.archive.Begin(ctx, fleet.Brisk); err != nil && !errors.Is(err, archive.ErrRulesPending) {
 		return report, err
 	}
 	v, err := e.archive.Fleet.View(ctx)

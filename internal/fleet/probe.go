@@ -116,7 +116,12 @@ func (f *Fleet) look(v *View, m Member, b *backend) (down, err error) {
 		return nil, nil
 	}
 	err = f.db.Update(ctx, func(tx *metadb.Tx) {
-		tx.ChangeStore(m.ID, func(s *metadb.Store) { s.DownSince, s.DownReason = time.Time{}, "" })
+		tx.ChangeStore(m.ID, func(s *metadb.Store) {
+			if !s.DownSince.IsZero() && !m.Paused {
+				s.History.Returned(f.now().Sub(s.DownSince))
+			}
+			s.DownSince, s.DownReason = time.Time{}, ""
+		})
 		tx.Log(metadb.Event{Event: client.Event{Actor: "auditor", Action: "returned", Store: m.Name}})
 	})
 	f.log.Info().Str("store", m.Name).Msg("store is reachable again")
@@ -137,7 +142,9 @@ func (f *Fleet) markDown(ctx context.Context, id policies.StoreID, cause error) 
 		return f.db.Update(ctx, func(tx *metadb.Tx) {
 			tx.ChangeStore(id, func(s *metadb.Store) {
 				if s.DownReason = cause.Error(); s.DownSince.IsZero() {
-					s.DownSince = f.now()
+					if s.DownSince = f.now(); !s.Paused {
+						s.History.Outages++
+					}
 					f.log.Warn().Str("store", s.Name).Err(cause).Msg("store is unreachable")
 					tx.Log(metadb.Event{Event: client.Event{Actor: "auditor", Action: "unreachable", Store: s.Name, Reason: s.DownReason}})
 				}

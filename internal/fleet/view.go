@@ -70,24 +70,41 @@ func (v *View) add(m Member, medium int64) {
 	v.Members = append(v.Members, m)
 	v.Stores[m.ID] = policies.Store{
 		Name: m.Name, Site: cmp.Or(m.Config.Site, m.Site), Used: m.Used, Limit: limit(m.Config, medium), Priced: m.Config.Price.Egress > 0,
+		Hazard: m.History.Hazard(m.Used, v.Now),
 	}
 	down := !m.DownSince.IsZero()
-	for set, in := range map[*policies.Set]bool{
-		&v.Known: true, &v.Reachable: !down, &v.InGrace: down && v.Now.Before(v.GraceEnds(m)),
-		&v.Paused: m.Paused, &v.Draining: m.Draining, &v.Refusing: m.Refusal != "",
-	} {
+	mark := func(set *policies.Set, in bool) {
 		if in {
 			*set |= policies.Only(m.ID)
 		}
 	}
+	mark(&v.Known, true)
+	mark(&v.Reachable, !down)
+	mark(&v.InGrace, down && v.Now.Before(v.GraceEnds(m)))
+	mark(&v.Habitual, down && v.Now.Before(m.DownSince.Add(v.habit(m))))
+	mark(&v.Paused, m.Paused)
+	mark(&v.Draining, m.Draining)
+	mark(&v.Refusing, m.Refusal != "")
 }
 
 // GraceEnds is when an unreachable store's copies start to be replaced.
-func (v *View) GraceEnds(m Member) time.Time {
+func (v *View) GraceEnds(m Member) time.Time { return m.DownSince.Add(v.Grace(m)) }
+
+// Grace is how long an outage of a store is waited out.
+func (v *View) Grace(m Member) time.Duration {
 	if m.Config.Name == "" {
-		return m.DownSince.Add(v.Config.Repair.Grace)
+		return v.Config.Repair.Grace
 	}
-	return m.DownSince.Add(m.Config.Grace)
+	return max(m.Config.Grace, v.habit(m))
+}
+
+// habit is how long the store is usually away. Only the risk order learns, and
+// not where the operator wants no grace at all.
+func (v *View) habit(m Member) time.Duration {
+	if v.Config.Repair.Ranking.Order != policies.ByRisk || m.Config.Grace == 0 {
+		return 0
+	}
+	return m.History.Habit()
 }
 
 // limit is how far data may grow on a store, leaving headroom for entries and claims.

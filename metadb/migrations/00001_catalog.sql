@@ -23,8 +23,10 @@ CREATE TABLE groups (
     holding TEXT NOT NULL UNIQUE,
     blobs   INTEGER NOT NULL DEFAULT 0,
     bytes   INTEGER NOT NULL DEFAULT 0,
+    grains  REAL NOT NULL DEFAULT 0,
     since   INTEGER NOT NULL
 );
+CREATE INDEX empty_groups ON groups (id) WHERE blobs = 0;
 
 -- Data blobs and journal entries.
 CREATE TABLE blobs (
@@ -35,6 +37,8 @@ CREATE TABLE blobs (
     -- For a pack: every rule whose files it has held, and the bytes that no file uses.
     rules  TEXT NOT NULL DEFAULT '[]',
     dead   INTEGER NOT NULL DEFAULT 0,
+    -- The mean size of its files.
+    grain  INTEGER NOT NULL DEFAULT 0,
     -- When a put began to write it; zero once a file has used it.
     staged INTEGER NOT NULL DEFAULT 0
 );
@@ -158,12 +162,12 @@ CREATE TRIGGER tally_changed AFTER UPDATE ON tallies BEGIN
     DELETE FROM totals WHERE shape = old.shape AND files = 0;
 END;
 
-CREATE TRIGGER blob_regrouped AFTER UPDATE OF grp ON blobs BEGIN
-    UPDATE groups SET blobs = blobs + 1, bytes = bytes + new.size WHERE id = new.grp;
-    UPDATE groups SET blobs = blobs - 1, bytes = bytes - old.size WHERE id = old.grp;
+CREATE TRIGGER blob_regrouped AFTER UPDATE OF grp, grain ON blobs BEGIN
+    UPDATE groups SET blobs = blobs + 1, bytes = bytes + new.size, grains = grains + new.grain WHERE id = new.grp;
+    UPDATE groups SET blobs = blobs - 1, bytes = bytes - old.size, grains = grains - old.grain WHERE id = old.grp;
 END;
 CREATE TRIGGER blob_deleted AFTER DELETE ON blobs BEGIN
-    UPDATE groups SET blobs = blobs - 1, bytes = bytes - old.size WHERE id = old.grp;
+    UPDATE groups SET blobs = blobs - 1, bytes = bytes - old.size, grains = grains - old.grain WHERE id = old.grp;
 END;
 
 CREATE TRIGGER copy_added AFTER INSERT ON copies WHEN new.state != 'missing' BEGIN
