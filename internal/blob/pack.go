@@ -112,7 +112,7 @@ func ReadMembers(pack []byte) []Member {
 		}
 		m := Member{Length: header.Size}
 		m.Offset, _ = rest.Seek(0, io.SeekCurrent)
-		if m.Hash.UnmarshalText([]byte(header.Name)) != nil || m.Length > int64(rest.Len()) {
+		if header.Typeflag != tar.TypeReg || m.Hash.UnmarshalText([]byte(header.Name)) != nil || m.Length > int64(rest.Len()) {
 			return members
 		}
 		members = append(members, m)

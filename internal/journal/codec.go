@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -77,6 +78,13 @@ func Decode(name Name, data []byte) (*Entry, error) {
 	if e.Version != name.Version {
 		return nil, errors.New("its header does not match its name")
 	}
+	ids := slices.Clone(e.Removals)
+	for i := range e.Files {
+		ids = append(ids, e.Files[i].ID)
+	}
+	if slices.Sort(ids); len(ids) > 0 && ids[0] <= 0 || len(slices.Compact(ids)) < len(ids) {
+		return nil, errors.New("each of its records needs an id of its own")
+	}
 	return e, nil
 }
 
@@ -123,7 +131,12 @@ func (e *Entry) decodeLine(text []byte, first bool, packs map[blob.Hash]int64) e
 		e.Removals = append(e.Removals, r.ID)
 	case setupType:
 		e.Setup = &Setup{}
-		return json.Unmarshal(text, e.Setup)
+		if err := json.Unmarshal(text, e.Setup); err != nil {
+			return err
+		}
+		if e.Setup.Config.Kind() != '{' {
+			return errors.New("a setup needs a configuration")
+		}
 	case "":
 		return errors.New("a record needs a type")
 	default:
@@ -142,6 +155,9 @@ func (h *Header) decode(text []byte) error {
 	if err := json.Unmarshal(text, h); err != nil {
 		return err
 	}
+	if h.Format < 1 {
+		return errors.New("its header names no format")
+	}
 	for _, s := range h.Replaces {
 		if s.First > s.Last || s.Epoch > h.Epoch || s.Epoch == h.Epoch && s.Last >= h.Seq {
 			return errors.New("an entry can only replace earlier ones")
@@ -158,7 +174,7 @@ func CheckInfo(f client.FileInfo) error {
 		return fmt.Errorf("%.40q is not a kind of file", f.Kind)
 	case f.Size < 0 || f.Size > client.MaxFileSize:
 		return fmt.Errorf("it has %d bytes and the limit is 8 TiB; split it", f.Size)
-	case f.Kind != client.KindFile && f.Size != 0, f.Mode > 0o7777, len(f.Target) > client.MaxPathLength:
+	case f.Kind != client.KindFile && f.Size != 0, f.Kind != client.KindLink && f.Target != "", f.Mode > 0o7777, len(f.Target) > client.MaxPathLength:
 		return errors.New("its size, mode or target is impossible")
 	case f.MTime.UTC().Year() < 0 || f.MTime.UTC().Year() > 9999:
 		return errors.New("its time is outside the years 0 to 9999; touch it")
@@ -170,8 +186,8 @@ func (f *File) validate(packs map[blob.Hash]int64) error {
 	if err := CheckInfo(f.FileInfo); err != nil {
 		return err
 	}
-	if f.ID <= 0 || f.Copies < 0 || f.Shelf != client.Live && f.Shelf != client.Trash && f.Shelf != client.Version {
-		return errors.New("a file has an impossible id, count or shelf")
+	if f.Copies < 0 || f.Shelf != client.Live && f.Shelf != client.Trash && f.Shelf != client.Version {
+		return errors.New("a file has an impossible count or shelf")
 	}
 	var total int64
 	for _, x := range f.Extents {
