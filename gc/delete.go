@@ -36,7 +36,7 @@ type doomed struct {
 	why    string
 }
 
-// eachBatch goes through a group, with each batch locked for deleting and under a fresh claim.
+// eachBatch goes through a group, with each batch locked for deleting.
 func (p *pass) eachBatch(ctx context.Context, group metadb.GroupID, handle func([]metadb.Blob) error) error {
 	for after := metadb.BlobID(0); ; {
 		blobs, err := metadb.Get(ctx, p.DB, func(r *metadb.Reader) []metadb.Blob { return r.BlobsIn(group, after, blob.MaxSize, batch) })
@@ -44,9 +44,6 @@ func (p *pass) eachBatch(ctx context.Context, group metadb.GroupID, handle func(
 			return err
 		}
 		after = blobs[len(blobs)-1].ID
-		if err := p.claim(ctx); err != nil {
-			return err
-		}
 		var unlocks []func()
 		err = handle(slices.DeleteFunc(blobs, func(b metadb.Blob) bool {
 			unlock, idle := p.Locks.TryExclusive(b.Hash)
@@ -65,8 +62,12 @@ func (p *pass) eachBatch(ctx context.Context, group metadb.GroupID, handle func(
 }
 
 // delete asks judge, within the transaction that records the intent, which
-// copies of each locked blob may go, and deletes those. It returns how many went.
+// copies of each locked blob may go, and deletes those under a fresh claim. It
+// returns how many went.
 func (p *pass) delete(ctx context.Context, blobs []metadb.Blob, judge func(*metadb.Reader, *fleet.View, metadb.Blob) (policies.Set, string)) (int64, error) {
+	if err := p.claim(ctx); err != nil {
+		return 0, err
+	}
 	var v *fleet.View
 	var all []doomed
 	if err := p.DB.Update(ctx, func(tx *metadb.Tx) {

@@ -191,7 +191,5 @@ func (l *lab) recoverFrom(catalog []byte) client.RecoverReport {
 	l.restore(catalog)
 	l.start()
 	l.noteOrphans()
-	report := must(l.Recover(ctx, quiet))(l)
-	l.compare(l.records, l.listing())
-	return report
+	return must(l.Recover(ctx, quiet))(l)
 }

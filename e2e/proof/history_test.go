@@ -66,8 +66,30 @@ func (h *history) anyPath() client.Path {
 	return h.anyFolder().Join(client.Path(fmt.Sprint("f", h.IntN(3))))
 }
 
-// try runs commands that are allowed to fail while a store is away.
-func (h *history) try(commands ...command) { _ = h.do(commands...) }
+// try runs commands that are allowed to fail while a store is away. Now and then
+// it injects a fault, or a crash that may take the catalog with it.
+func (h *history) try(commands ...command) {
+	wire := &tripwire{crash: h.oneIn(2), after: h.oneIn(2), at: h.IntN(h.pick(8, 30, 60))}
+	if !h.oneIn(6) || !slices.ContainsFunc(h.disks, func(d *disk) bool { return !d.off.Load() && !d.draining }) {
+		_ = h.do(commands...)
+		return
+	}
+	h.inject(wire.hook(h.lab))
+	failure := h.attempt(commands...)
+	h.hook.Store(nil)
+	if wire.crash && h.oneIn(4) {
+		h.wait(1) // until then its claim to delete would hold
+		h.loseCatalog()
+	} else if wire.crash {
+		h.restart()
+	}
+	h.note("audit, to settle that")
+	if _, err := h.Audit(ctx, client.AuditRequest{}, quiet); h.calm() {
+		h.check(err)
+	}
+	h.conclude(failure)
+	h.shaken.Store(false)
+}
 
 func (h *history) step() {
 	actions := []struct {
@@ -77,7 +99,11 @@ func (h *history) step() {
 		{10, h.putSome}, {6, h.removeSome}, {2, h.undeleteSome}, {4, h.moveSome},
 		{7, h.toggle}, {7, h.damage}, {2, h.wipe}, {3, h.changeRules}, {2, h.drainOrResume},
 		{6, func() { h.wait(h.pick(1, 2, 11, 11, 31)) }},
-		{1, h.restart}, {1, func() { h.saved = h.backup() }}, {2, h.loseCatalog},
+		{1, h.restart}, {1, func() { h.saved = h.backup() }},
+		{2, func() {
+			h.loseCatalog()
+			h.compare(h.records, h.listing())
+		}},
 		{2, func() { h.try(h.audit(h.oneIn(2))) }},
 		{4, func() { h.try(h.repair(h.oneIn(2))) }},
 		{4, func() { h.try(h.gc(h.oneIn(2))) }},
@@ -228,8 +254,8 @@ func (h *history) changeRules() {
 }
 
 func (h *history) drainOrResume() {
-	if d := h.anyDisk(); d.draining {
-		h.try(h.changeStore(client.ResumeStore, d))
+	if d := h.anyDisk(); d.draining && !d.off.Load() {
+		h.check(h.do(h.changeStore(client.ResumeStore, d)))
 	} else {
 		h.try(h.drain(d))
 	}
