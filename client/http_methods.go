@@ -105,3 +105,18 @@ func (r *Remote) Recover(ctx context.Context, progress ProgressFunc) (RecoverRep
 func (r *Remote) TakeOver(ctx context.Context) (TakeOverReport, error) {
 	return callRemote[TakeOverReport](ctx, r, "TakeOver", wire.None{}, NoProgress)
 }
+
+// Steer implements Service.
+func (r *Remote) Steer(ctx context.Context, req SteerRequest) (SteerReport, error) {
+	return callRemote[SteerReport](ctx, r, "Steer", req, NoProgress)
+}
+
+// Risk implements Service.
+func (r *Remote) Risk(ctx context.Context, req RiskRequest) (RiskReport, error) {
+	return callRemote[RiskReport](ctx, r, "Risk", req, NoProgress)
+}
+
+// Snapshot implements Service.
+func (r *Remote) Snapshot(ctx context.Context) (Snapshot, error) {
+	return callRemote[Snapshot](ctx, r, "Snapshot", wire.None{}, NoProgress)
+}

@@ -43,6 +43,10 @@ type Service interface {
 	Status(ctx context.Context) (Status, error)
 	// Problems lists what is wrong, worst first.
 	Problems(ctx context.Context, req ProblemsRequest) ([]Problem, error)
+	// Risk reports the expected loss per year, or what losing a store or site would take.
+	Risk(ctx context.Context, req RiskRequest) (RiskReport, error)
+	// Snapshot outlines the archive, for the simulator to start from.
+	Snapshot(ctx context.Context) (Snapshot, error)
 	// Usage says what takes the space.
 	Usage(ctx context.Context, req UsageRequest) (Usage, error)
 	// Log returns recent events, oldest first.
@@ -52,6 +56,8 @@ type Service interface {
 	Audit(ctx context.Context, req AuditRequest, progress ProgressFunc) (AuditReport, error)
 	// Repair drains the queue of Problems.
 	Repair(ctx context.Context, req RepairRequest, progress ProgressFunc) (RepairReport, error)
+	// Steer pauses, resumes, retries or boosts repairs, even while they run.
+	Steer(ctx context.Context, req SteerRequest) (SteerReport, error)
 	// GC reclaims space.
 	GC(ctx context.Context, req GCRequest, progress ProgressFunc) (GCReport, error)
 	// Recover rebuilds or catches up the catalog from the stores.

@@ -120,6 +120,22 @@ func (f *fakeService) GC(ctx context.Context, req client.GCRequest, _ client.Pro
 	return answer[client.GCReport](ctx, f, req)
 }
 
+func (f *fakeService) Steer(ctx context.Context, req client.SteerRequest) (client.SteerReport, error) {
+	return answer[client.SteerReport](ctx, f, req)
+}
+
+func (f *fakeService) Risk(ctx context.Context, req client.RiskRequest) (client.RiskReport, error) {
+	return answer[client.RiskReport](ctx, f, req)
+}
+
+func (f *fakeService) Snapshot(ctx context.Context) (client.Snapshot, error) {
+	return answer[client.Snapshot](ctx, f, nil)
+}
+
+func (f *fakeService) TestNotify(ctx context.Context) (client.NotifyReport, error) {
+	return answer[client.NotifyReport](ctx, f, nil)
+}
+
 // harness runs gemsctl on a scratch configuration, with no daemon and a fake engine.
 type harness struct {
 	t          *testing.T

@@ -171,3 +171,19 @@ func (f fake) Recover(ctx context.Context, progress client.ProgressFunc) (client
 func (f fake) TakeOver(ctx context.Context) (client.TakeOverReport, error) {
 	return ask[client.TakeOverReport](ctx, f, "TakeOver", nil, nil)
 }
+
+func (f fake) Steer(ctx context.Context, req client.SteerRequest) (client.SteerReport, error) {
+	return ask[client.SteerReport](ctx, f, "Steer", req, nil)
+}
+
+func (f fake) Risk(ctx context.Context, req client.RiskRequest) (client.RiskReport, error) {
+	return ask[client.RiskReport](ctx, f, "Risk", req, nil)
+}
+
+func (f fake) Snapshot(ctx context.Context) (client.Snapshot, error) {
+	return ask[client.Snapshot](ctx, f, "Snapshot", nil, nil)
+}
+
+func (f fake) TestNotify(ctx context.Context) (client.NotifyReport, error) {
+	return ask[client.NotifyReport](ctx, f, "TestNotify", nil, nil)
+}

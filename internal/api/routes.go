@@ -26,11 +26,14 @@ func (s *server) route(svc client.Service) {
 
 	unary(s, "Status", withoutRequest(svc.Status))
 	unary(s, "Problems", svc.Problems)
+	unary(s, "Risk", svc.Risk)
+	unary(s, "Snapshot", withoutRequest(svc.Snapshot))
 	unary(s, "Usage", svc.Usage)
 	unary(s, "Log", svc.Log)
 
 	watched(s, "Audit", svc.Audit)
 	watched(s, "Repair", svc.Repair)
+	unary(s, "Steer", svc.Steer)
 	watched(s, "GC", svc.GC)
 	watched(s, "Recover", func(ctx context.Context, _ wire.None, progress client.ProgressFunc) (client.RecoverReport, error) {
 		return svc.Recover(ctx, progress)
