@@ -66,6 +66,9 @@ func (b *bench) plan() []job {
 	for _, s := range recoverScenarios {
 		jobs = append(jobs, job{scenario: s, rows: []string{rowRecover}, run: b.recovery})
 	}
+	jobs = append(jobs,
+		job{scenario: scenario{name: "million-dir", shape: tiny(1)}, rows: []string{rowQueue}, run: b.queue},
+		job{scenario: scenario{name: "capped-dir", shape: large}, rows: []string{rowPreempt}, run: b.preempt})
 	return slices.DeleteFunc(jobs, func(j job) bool {
 		return !slices.ContainsFunc(j.rows, b.wants) || !strings.Contains(j.name, b.match)
 	})

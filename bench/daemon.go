@@ -71,3 +71,9 @@ func (d *daemon) peakKiB() (kib int64, err error) {
 	}
 	return kib, nil
 }
+
+// written is the bytes that it has handed to the kernel to write, to anywhere.
+func (d *daemon) written() (bytes int64) {
+	_, _ = fmt.Sscan(procField(fmt.Sprintf("/proc/%d/io", d.cmd.Process.Pid), "wchar"), &bytes) // the field is always there
+	return bytes
+}

@@ -23,6 +23,7 @@ const (
 	// archivePath is where the dataset goes in the archive.
 	archivePath = "data"
 	blobFolder  = "blobs/"
+	ruleName    = "all"
 	// exitDegraded is gemsctl's "readable, but below its rule".
 	exitDegraded = 3
 )
@@ -35,7 +36,13 @@ type gems struct {
 	daemon     *daemon
 	// launcher, if set, comes before gemsctl on its command line.
 	launcher []string
+	// copies and repairSettings, if set, replace the usual configuration.
+	copies         int
+	repairSettings object
 }
+
+// object is a part of a configuration file.
+type object = map[string]any
 
 // reply has the JSON fields of gemsctl that the checks need.
 type reply struct {
@@ -53,7 +60,6 @@ func (g *gems) dataFolder() string { return blobFolder }
 func storeName(i int) string       { return fmt.Sprint("s", i) }
 
 func (g *gems) writeConfig() error {
-	type object = map[string]any
 	var stores []object
 	for i, store := range g.stores {
 		entry := object{"name": storeName(i), "url": store}
@@ -70,7 +76,8 @@ func (g *gems) writeConfig() error {
 	text, err := yaml.Marshal(object{
 		"state_dir": g.stateDir(),
 		"stores":    stores,
-		"rules":     []object{{"name": "all", "copies": copies}},
+		"rules":     []object{{"name": ruleName, "copies": cmp.Or(g.copies, copies)}},
+		"repair":    g.repairSettings,
 		"audit":     object{"list": seldom, "verify": seldom},
 		"gc":        object{"schedule": seldom, "trash": "0s"},
 	})
@@ -80,13 +87,17 @@ func (g *gems) writeConfig() error {
 	return os.WriteFile(g.configFile(), text, 0o600)
 }
 
-func (g *gems) start(ctx context.Context) (err error) {
+func (g *gems) start(ctx context.Context) error {
 	if err := g.writeConfig(); err != nil {
 		return err
 	}
 	if err := run(g.command(ctx, "init")); err != nil || !g.withDaemon {
 		return err
 	}
+	return g.startDaemon(ctx)
+}
+
+func (g *gems) startDaemon(ctx context.Context) (err error) {
 	gemsd := command(ctx, g.home, nil, filepath.Join(g.bin, "gemsd"), "--config", g.configFile())
 	g.daemon, err = startDaemon(ctx, gemsd, filepath.Join(g.stateDir(), "gemsd.sock"))
 	return err

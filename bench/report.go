@@ -14,6 +14,8 @@ import (
 const (
 	rowMemory  = "memory"
 	rowRecover = "recover"
+	rowQueue   = "queue"
+	rowPreempt = "pre-empt"
 
 	goalSpeedUp     = 2
 	goalOverFloor   = 1.25
@@ -27,6 +29,8 @@ const (
 	unitSpeedUp unit = "×"
 	unitMiB     unit = "MiB"
 	unitRate    unit = "files/s"
+	unitMillis  unit = "ms"
+	unitPercent unit = "%"
 )
 
 // row is one performance target. Value is its worst case's, and zero if no case
@@ -49,6 +53,8 @@ var allRows = []row{
 	{Name: rowMemory, Unit: unitMiB, Goal: goalMemoryMiB},
 	{Name: rowRecover, Unit: unitRate, Goal: goalRecoverRate},
 	{Name: "gc", Unit: unitSpeedUp, Goal: goalSpeedUp},
+	{Name: rowQueue, Unit: unitMillis, Goal: goalFirstRepair},
+	{Name: rowPreempt, Unit: unitMillis, Goal: goalPreemptMillis},
 }
 
 // result is one case of a row.
@@ -76,11 +82,11 @@ func atMost(name string, value, goal float64, err error) result {
 func (r *row) add(c result) {
 	r.Met = c.Met && (r.Met || len(r.Cases) == 0)
 	r.Cases = append(r.Cases, c)
-	if c.Unit != r.Unit || c.Value == 0 {
+	if c.Unit != r.Unit || c.Value == 0 || c.Unit == unitMillis && c.Goal != r.Goal {
 		return
 	}
 	worse := c.Value < r.Value
-	if r.Unit == unitMiB {
+	if r.Unit == unitMiB || r.Unit == unitMillis {
 		worse = c.Value > r.Value
 	}
 	if worse || r.Value == 0 {
@@ -196,6 +202,8 @@ func figure(value float64, u unit) string {
 		return ""
 	case u == unitSpeedUp:
 		return fmt.Sprintf("%.2f%s", value, u)
+	case u == unitPercent:
+		return fmt.Sprintf("%.1f%s", value, u)
 	default:
 		return fmt.Sprintf("%.0f %s", value, u)
 	}
