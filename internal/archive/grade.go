@@ -107,6 +107,9 @@ func (s *Survey) Shortfall(grade Grade, demand policies.Demand) string {
 	if grade.State == client.Healthy {
 		return ""
 	}
+	if grade.Worst.Good == 0 {
+		return "every copy is missing or damaged; put it again from another source"
+	}
 	text := s.Wants(demand) + ", and there " + fleet.Be(grade.Copies)
 	if len(s.Targets(policies.Placement{Holding: grade.Worst.Holding, Size: grade.Worst.MeanSize()})) > 0 && grade.Copies > 0 {
 		return text + "; `gemsctl repair` makes the rest"

@@ -231,6 +231,8 @@ func (e *Engine) forget(ctx context.Context, m fleet.Member, req client.StoreReq
 	}
 	last := fmt.Sprintf("%s has the last good copy of %s", m.Name, fleet.Count(stranded, "file", "files"))
 	switch {
+	case req.DryRun && stranded == 0:
+		return "Every file on " + m.Name + " has a good copy elsewhere, so forgetting it would lose nothing. Nothing was changed.", nil
 	case req.DryRun:
 		return last + ". Nothing was changed.", nil
 	case stranded > 0 && !req.Yes:
