@@ -17,6 +17,14 @@ import (
 
 const auditAlways = "audit: {list: '@every 1s', verify: '@every 1s', verify_within: 1s}\n"
 
+// editCatalog stands in for time passing, which the programs cannot be told of.
+func (l *lab) editCatalog(edit func(*metadb.Tx)) {
+	db, err := metadb.Open(l.Context(), l.path("gems.state/catalog.db"), metadb.Options{Now: time.Now})
+	l.must(err)
+	l.must(db.Update(l.Context(), edit))
+	l.must(db.Close())
+}
+
 func TestDaemonHealsUnaidedAfterAServerDiesAndADiskRots(t *testing.T) {
 	l := emptyLab(t)
 	doomed, lasting := l.bucketOn(miniotest.Require(t)), l.bucket()
@@ -47,13 +55,9 @@ func TestDaemonCatchesUpOnAMissedSchedule(t *testing.T) {
 	l := newLab(t, "audit: {verify: '0 2 * * *', verify_within: 1s}", "a", "b")
 	l.stock(kB, "f")
 	l.rotIn("f", "a")
-	// The catalog is told that the last run was two days ago.
-	db, err := metadb.Open(t.Context(), l.path("gems.state/catalog.db"), metadb.Options{Now: time.Now})
-	l.must(err)
-	l.must(db.Update(t.Context(), func(tx *metadb.Tx) {
+	l.editCatalog(func(tx *metadb.Tx) {
 		tx.ChangeFacts(func(f *metadb.Facts) { f.Runs = map[string]time.Time{"verify": time.Now().Add(-48 * time.Hour)} })
-	}))
-	l.must(db.Close())
+	})
 	l.serve().logs("repaired")
 	l.sound()
 }
@@ -162,10 +166,10 @@ func TestOnlyTheServicesUserAndGroupCanUseTheSocketAndNeedNoSecrets(t *testing.T
 	as := func(uid uint32, groups ...uint32) *lab {
 		other := *service
 		other.env, other.user = nil, &syscall.Credential{Uid: uid, Gid: uid, Groups: groups}
-		service.must(os.MkdirAll(service.path("home"), 0o755))
-		service.must(os.Chmod(service.path("home"), 0o777))
 		return &other
 	}
+	service.must(os.Mkdir(service.path("home"), 0o755))
+	service.must(os.Chown(service.path("home"), serviceID+1, serviceID+1))
 	member, outsider, root := as(serviceID+1, serviceID), as(serviceID+2), as(0)
 	for _, other := range []*lab{member, outsider, root} {
 		other.run(1, "status").says("state")

@@ -121,7 +121,7 @@ func TestCheckSaysSafeOnlyWhenEveryByteIsArchivedAndMeetsItsRule(t *testing.T) {
 	l.rotIn("p/f", "a")
 	l.run(3, "check src p")
 	l.rotIn("p/f", "b")
-	l.run(4, "check src p")
+	l.run(4, "check src p").says("damaged").omits("add a store")
 }
 
 func TestRemovedMeansRemovedEvenOnAStoreThatWasAway(t *testing.T) {

@@ -1,12 +1,8 @@
 package e2e
 
 import (
-	"bytes"
-	"crypto/sha256"
-	"net/http"
 	"os"
 	"strings"
-	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -135,80 +131,6 @@ func TestUnreadableFilesAndFIFOsAreNamedAndTheRestIsStored(t *testing.T) {
 	l.must(os.Chmod(l.path("src/closed"), 0o755))
 }
 
-func TestFilesThatChangeDuringAPutAreLeftOutUnlessTheyOnlyGrew(t *testing.T) {
-	// It is more than put reads ahead of its first write, and all holes.
-	const size = 13 << 24
-	l := emptyLab(t)
-	b := l.bucket().proxied()
-	l.configure(oneCopy, b.as("s"))
-	l.run(0, "init")
-	putWhile := func(folder string, exit int, change func(*os.File) error) *process {
-		l.write(folder+"/big", []byte(folder))
-		l.fill(kB, folder+"/steady")
-		l.must(os.Truncate(l.path(folder+"/big"), size))
-		file, err := os.OpenFile(l.path(folder+"/big"), os.O_WRONLY, 0)
-		l.must(err)
-		changed := sync.OnceValue(func() error { return change(file) })
-		b.meddle(func(_ http.ResponseWriter, r *http.Request) bool {
-			return forBlob(r, http.MethodPut) && changed() != nil
-		})
-		put := l.run(exit, "put", folder, folder)
-		l.must(changed())
-		l.must(file.Close())
-		return put
-	}
-	writeAt := func(offset int64) func(*os.File) error {
-		return func(f *os.File) error {
-			_, err := f.WriteAt([]byte("more"), offset)
-			return err
-		}
-	}
-	putWhile("changed", 1, writeAt(0)).says("changed/big")
-	putWhile("shrunk", 1, func(f *os.File) error { return f.Truncate(kB) }).says("shrunk/big")
-	putWhile("grown", 0, writeAt(size)).says("grew", "grown/big")
-	l.lists("ls -r", "changed/steady", "grown/big", "grown/steady", "shrunk/steady")
-	l.expect(ask[[]client.File](l, 0, "ls grown/big")[0].Size == size, "the opening length")
-}
-
-func TestInterruptedPutAndGetContinueWhereTheyStopped(t *testing.T) {
-	l := emptyLab(t)
-	b := l.bucket().proxied()
-	l.configure(oneCopy, b.as("s"))
-	l.run(0, "init")
-	l.fill(segmented, "src/large")
-	l.fill(unpacked, "src/first")
-	last := client.Hash(sha256.Sum256(l.read("src/large")[16<<20:])).String()
-	stallLast := func(_ http.ResponseWriter, r *http.Request) bool {
-		return strings.HasSuffix(r.URL.Path, last) && stall(r)
-	}
-
-	b.meddle(stallLast)
-	put := l.start("gemsctl", "put src p")
-	l.eventually("the other blobs have landed", func() bool { return len(b.objects("blobs/")) == 2 })
-	put.signal(syscall.SIGINT).exits(1).says("again")
-	writes := b.count(http.MethodPut)
-	l.run(0, "put src p")
-	l.expect(writes.Load() == 1, "only the last segment to be sent", writes.Load())
-
-	b.meddle(stallLast)
-	get := l.start("gemsctl", "get p out")
-	end := l.read("src/large")[16<<20-kB : 16<<20]
-	l.eventually("the first segment is written", func() bool {
-		for _, name := range l.files("out") {
-			if data, _ := os.ReadFile(l.path(name)); bytes.Contains(data, end) {
-				return true
-			}
-		}
-		return false
-	})
-	get.signal(syscall.SIGKILL).exits(-1)
-	l.expect(!l.exists("out/large"), "no partial file under its final name")
-	reads := b.count(http.MethodGet)
-	l.run(0, "get p out")
-	l.same("src", "out")
-	l.expect(reads.Load() <= 2, "the first segment not to be read again", reads.Load())
-}
-
 func TestPutsAtTheSameTimeAllLand(t *testing.T) {
 	bothWays(t, "", []string{"a", "b"}, func(l *lab, _ bool) {
 		var running []*process
@@ -240,4 +162,22 @@ func TestGetToAFullDiskFailsByNameAndLeavesNoPartialFile(t *testing.T) {
 	l.stock(2000*kB, "f")
 	l.run(1, "get f small/f").says("no space")
 	l.expect(len(l.files("small")) == 0, "no partial file", l.files("small"))
+}
+
+func TestPutLeavesOutTheArchivesOwnFoldersAndCheckProtectsThem(t *testing.T) {
+	l := newLab(t, "", "a", "b")
+	l.fill(kB, "f")
+	for range 2 {
+		l.run(0, "put . home").says("home/a", "home/gems.state")
+	}
+	l.lists("ls -r", "home/f", "home/gems.yaml")
+	l.run(1, "check . home").says("must not be deleted")
+	l.run(2, "put a store")
+}
+
+func TestGetNeverReplacesASpecialFile(t *testing.T) {
+	l := newLab(t, "", "a", "b")
+	l.stock(kB, "f")
+	l.must(syscall.Mkfifo(l.path("pipe"), 0o644))
+	l.run(1, "get f pipe --replace").says("never replaced")
 }

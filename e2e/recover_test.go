@@ -30,16 +30,14 @@ func TestRecoverRebuildsALostCatalogWhole(t *testing.T) {
 	l.sound()
 }
 
-func TestRecoverReplacesACatalogThatIsDamaged(t *testing.T) {
+func TestDamagedCatalogIsNamedWithTheWayOut(t *testing.T) {
 	l := newLab(t, "", "a", "b")
 	l.stock(kB, "f")
 	l.fill(50*kB, "gems.state/catalog.db")
 	l.run(1, "status").says("recover")
-	if l.run(anyExit, "recover").code() != 0 {
-		l.run(1, "recover").says("catalog.db")
-		l.remove("gems.state")
-		l.run(0, "recover")
-	}
+	l.run(1, "recover").says("catalog.db", "move it away")
+	l.rename("gems.state/catalog.db", "damaged.db")
+	l.run(0, "recover")
 	l.returns("f", "f")
 }
 
@@ -163,7 +161,7 @@ func TestRulesComeBackFromOneStoresURL(t *testing.T) {
 	b.behave()
 
 	l.confirmStores()
-	l.env = []string{"AWS_ACCESS_KEY_ID=" + b.server.AccessKey, "AWS_SECRET_ACCESS_KEY=" + b.server.SecretKey}
+	l.env = append(l.env, "AWS_ACCESS_KEY_ID="+b.server.AccessKey)
 	l.run(0, "recover")
 	l.run(0, "repair")
 	l.run(0, "gc --yes")

@@ -5,10 +5,15 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"testing"
+	"time"
+
+	"github.com/minio/minio-go/v7"
 
 	"github.com/gems-archive/gems/client"
+	"github.com/gems-archive/gems/metadb"
 )
 
 // mixedLab has one file, f, on a proxied bucket, s, and a directory, a.
@@ -171,4 +176,104 @@ func TestSecretsNeverReachLogsOutputCatalogOrStores(t *testing.T) {
 	daemon.signal(syscall.SIGHUP).logs("keeping the old").signal(syscall.SIGTERM).exits(0).omits(secret)
 	b.download("copy")
 	l.noTrace(secret, "gems.state", "a", "copy")
+}
+
+func TestVersionsThatMayNotBeDeletedAreExplained(t *testing.T) {
+	l, b := mixedLab(t, noTrash, "")
+	l.must(b.server.Client().EnableVersioning(t.Context(), b.name))
+	b.meddle(func(w http.ResponseWriter, r *http.Request) bool {
+		query := r.URL.Query()
+		return (query.Has("versionId") || query.Has("versions")) && refuse(http.StatusForbidden, "AccessDenied")(w, r)
+	})
+	l.run(0, "rm f")
+	l.run(0, "gc")
+	l.run(0, "audit")
+	l.run(0, "status").says("version")
+}
+
+func TestScheduledVerificationOfAPricedStoreStaysWithinItsBudget(t *testing.T) {
+	l, b := mixedLab(t, auditAlways, ", price: {egress: 0.09}, verify_budget: 50%")
+	l.stock(100*kB, numbered("g", 4)...)
+	l.editCatalog(func(tx *metadb.Tx) {
+		for _, s := range tx.Stores() {
+			tx.ChangeStore(s.ID, func(s *metadb.Store) { s.SampledUntil = time.Now().AddDate(-1, 0, 0) })
+		}
+	})
+	reads := b.count(http.MethodGet)
+	daemon := l.serve()
+	l.eventually("it has verified several times", func() bool {
+		return strings.Count(daemon.text(), "audited")-strings.Count(daemon.text(), `"verified_bytes":0`) >= 3
+	})
+	l.expect(reads.Load() == 2, "half of five blobs, however long the budget lay unspent", reads.Load())
+}
+
+func TestGetFavoursTheFasterStore(t *testing.T) {
+	l, b := mixedLab(t, "", "")
+	l.stock(kB, numbered("src/f", 24)...)
+	var slowReads atomic.Int64
+	b.meddle(func(_ http.ResponseWriter, r *http.Request) bool {
+		if forBlob(r, http.MethodGet) {
+			slowReads.Add(1)
+			time.Sleep(time.Second)
+		}
+		return false
+	})
+	l.returns("src", "src")
+	l.expect(slowReads.Load() < 12, "most reads from the faster store", slowReads.Load())
+}
+
+func TestTargetThatKeepsFailingParksOneBlobAndHoldsUpNoOther(t *testing.T) {
+	l, b := mixedLab(t, "", "")
+	l.run(0, "store pause s")
+	l.fill(kB, "cursed", "fine")
+	l.run(3, "put cursed cursed")
+	l.run(3, "put fine fine")
+	l.run(0, "store resume s")
+	cursed := l.extents("cursed")[0].Blob.String()
+	b.meddle(func(w http.ResponseWriter, r *http.Request) bool {
+		return strings.HasSuffix(r.URL.Path, cursed) && refuse(http.StatusBadRequest, "InvalidRequest")(w, r)
+	})
+	l.run(3, "repair")
+	l.heldBy("fine", "a", "s")
+	since := ask[[]client.Problem](l, 0, "problems")[0].Since
+	for range 6 {
+		l.run(3, "repair --now")
+	}
+	l.run(3, "status").says("parked", "needs a person", "InvalidRequest")
+	l.expect(ask[[]client.Problem](l, 0, "problems")[0].Since.Equal(since), "its age to be kept")
+	b.behave()
+	l.run(0, "repair --now")
+}
+
+func TestBucketIsRecoveredFromAndDrainedAroundOtherPeoplesObjects(t *testing.T) {
+	l, b := mixedLab(t, "", "")
+	for _, key := range []string{"gems/thesis.tex", "gems-neighbour/blobs/x"} {
+		_, err := b.server.Client().PutObject(t.Context(), b.name, key, strings.NewReader("mine"), 4, minio.PutObjectOptions{})
+		l.must(err)
+	}
+	l.finds(0, "audit", client.Findings{Unknown: 1})
+
+	l.remove("gems.yaml", "gems.state")
+	l.env = append(l.env, "AWS_ACCESS_KEY_ID="+b.server.AccessKey, "AWS_SECRET_ACCESS_KEY="+b.server.SecretKey)
+	l.run(anyExit, "recover s3://"+b.name+"/gems?endpoint="+b.endpoint)
+	l.returns("f", "f")
+
+	l.configure(twoCopies, b.as("s"), "a", "b")
+	l.run(0, "recover")
+	l.run(0, "init")
+	l.run(0, "store drain s")
+	l.expect(len(b.objects("")) == 2, "only the marker and the other person's object", b.objects(""))
+}
+
+func TestProblemKeepsItsAgeWhileItsTargetRefusesIt(t *testing.T) {
+	l, b := mixedLab(t, "", "")
+	b.meddle(func(w http.ResponseWriter, r *http.Request) bool {
+		return forBlob(r, http.MethodPut) && refuse(http.StatusBadRequest, "XMinioAdminBucketQuotaExceeded")(w, r)
+	})
+	l.fill(kB, "g")
+	l.run(3, "put g g")
+	before := ask[[]client.Problem](l, 0, "problems")[0]
+	l.run(3, "repair")
+	after := ask[[]client.Problem](l, 0, "problems")[0]
+	l.expect(after.Since.Equal(before.Since), "the same age", before, after)
 }

@@ -35,7 +35,7 @@ func TestUnmountedDiskIsUnreachableAndNothingIsWrittenOrLost(t *testing.T) {
 
 	l.unplug("b")
 	l.run(4, "status")
-	l.run(4, "get f out")
+	l.run(4, "get f out").says("mount").omits("no such object")
 	l.run(1, "put g h")
 	l.run(1, "rm f")
 	l.replug("a")
