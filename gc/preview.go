@@ -50,7 +50,7 @@ func (p *pass) noteLeftovers(r *metadb.Reader) {
 		switch state, _ := s.State(m); {
 		case left.copies == 0:
 		case !s.Reachable.Has(m.ID) || m.Paused:
-			p.wait("%s is %s, and is cleaned of %s once it is back", m.Name, state, left)
+			p.wait("%s is %s, and will be cleaned of %s once it is back", m.Name, state, left)
 		case !p.DryRun && !p.claimed.Has(m.ID):
 			p.wait("%s would not take a claim, so %s stay there; is it read-only?", m.Name, left)
 		}

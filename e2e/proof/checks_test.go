@@ -167,7 +167,7 @@ func (l *lab) converge() {
 		l.power(d, true)
 	}
 	for _, d := range l.disks {
-		if d.draining {
+		if d.resting {
 			l.check(l.do(l.changeStore(client.ResumeStore, d)))
 		}
 	}

@@ -164,7 +164,7 @@ func (l *lab) audit(verify bool) command {
 
 // drain fails the test if a store that is said to be drained holds anything.
 func (l *lab) drain(d *disk) command {
-	d.draining = true
+	d.resting = true
 	return command{name: "drain " + d.name, run: func() error {
 		report, err := l.Drain(ctx, client.DrainRequest{Name: d.name}, quiet)
 		if left := slices.DeleteFunc(d.holdings(), l.isOrphan); err == nil && report.Drained && len(left) > 0 && !d.off.Load() {
@@ -179,7 +179,7 @@ func (l *lab) drain(d *disk) command {
 func (l *lab) changeStore(action client.StoreAction, d *disk) command {
 	return command{name: fmt.Sprint("store ", action, " ", d.name), run: func() error {
 		_, err := l.ChangeStore(ctx, client.StoreRequest{Action: action, Name: d.name})
-		d.draining = d.draining && err != nil
+		d.resting = action == client.PauseStore || d.resting && err != nil
 		return err
 	}}
 }

@@ -32,29 +32,17 @@ func (l *lab) plant(d *disk, object string, data []byte) {
 }
 
 func TestCorruptSourceIsBlamed(t *testing.T) {
-	// Whichever copy is read first, one of the runs has it rotten.
-	blamed := 0
-	for bad := range 2 {
-		l := newLab(t, 3, rule("rest", 2))
-		l.store(l.file("f", 100))
-		object := l.blobOf("f")
-		source := l.holders(object)[bad]
-		l.rot(source, "f", 0, 7)
-		l.setRules(rule("rest", 3))
-		l.check(l.do(l.repair(true)))
-		for _, d := range l.disks {
-			l.expect(d == source || d.intact(object), "%s lacks a good copy", d.name)
-		}
-		for _, e := range must(l.Log(ctx, client.LogRequest{}))(l) {
-			if e.Action == "lost" || e.Action == "failed" {
-				l.expect(e.Store == source.name && source.intact(object), "the wrong store is blamed, or not mended: %+v", e)
-				blamed++
-			}
-		}
-	}
-	if blamed == 0 {
-		t.Error("the rotten copy was never read")
-	}
+	l := newLab(t, 3, rule("rest", 2))
+	l.store(l.file("f", 100))
+	object := l.blobOf("f")
+	source, dear := l.holders(object)[0], l.holders(object)[1]
+	l.rot(source, "f", 0, 7)
+	dear.egress = 1
+	l.setRules(rule("rest", 3))
+	l.check(l.do(l.repair(true)))
+	l.expect(len(l.holders(object)) == 3, "some store lacks a good copy")
+	blamed := slices.DeleteFunc(must(l.Log(ctx, client.LogRequest{}))(l), func(e client.Event) bool { return e.Action != "lost" && e.Action != "failed" })
+	l.expect(len(blamed) == 1 && blamed[0].Store == source.name, "only %s should be blamed: %+v", source.name, blamed)
 }
 
 func TestHealsFromGoodParts(t *testing.T) {
@@ -144,6 +132,20 @@ func TestHopelessBlobIsParked(t *testing.T) {
 	l.expect(must(l.Status(ctx))(l).UnavailableFiles == 1, "status does not count it")
 }
 
+func TestUnmountedIsNotLost(t *testing.T) {
+	l := newLab(t, 2, rule("rest", 2))
+	l.store(l.file("f", 100))
+	for _, d := range l.disks {
+		d.Wipe()
+	}
+	var reason string
+	l.check(l.Fetch(ctx, client.FetchRequest{Files: []client.Wanted{{ID: l.listing()[0].ID}}}, func(pieces []client.Piece) error {
+		reason = pieces[0].Lost
+		return nil
+	}))
+	l.expect(strings.Contains(reason, "s1 is unreachable") && strings.Contains(reason, "mount it"), "the reason is %q", reason)
+}
+
 func TestBadEntryIsRefusedByName(t *testing.T) {
 	for name, spoil := range map[string]func(data []byte) []byte{
 		"flipped":   func(data []byte) []byte { return append([]byte{data[0] ^ 1}, data[1:]...) },
@@ -152,25 +154,15 @@ func TestBadEntryIsRefusedByName(t *testing.T) {
 		"oversized": func(data []byte) []byte { return append(data, make([]byte, blob.MaxSize)...) },
 	} {
 		t.Run(name, func(t *testing.T) {
-			origin, named := newLab(t, 2, rule("rest", 2)), 0
-			origin.store(origin.file("f", 100))
-			entry := slices.Max(origin.disks[0].under(journal.Folder))
-			for bad := range origin.disks {
-				l := origin.fork(t, nil)
-				d := l.disks[bad]
-				l.plant(d, entry, spoil(d.Bytes(entry)))
-				report := l.recoverFrom(nil)
-				l.compare(l.records, l.listing())
-				for _, text := range report.Damaged {
-					l.expect(strings.Contains(text, entry+" on "+d.name), "it does not name the copy: %s", text)
-					named++
-				}
-				l.converge()
-				l.expect(len(l.orphans) == 0, "orphans: %q", l.orphans)
-			}
-			if named == 0 {
-				t.Error("the bad copy was never named")
-			}
+			l := newLab(t, 2, rule("rest", 2))
+			l.store(l.file("f", 100))
+			entry := slices.Max(l.disks[0].under(journal.Folder))
+			l.plant(l.disks[0], entry, spoil(l.disks[0].Bytes(entry)))
+			l.disks[1].egress = 1
+			report := l.recoverFrom(nil)
+			l.expect(len(report.Damaged) == 1 && strings.Contains(report.Damaged[0], entry+" on s0 is refused"), "damaged: %q", report.Damaged)
+			l.compare(l.records, l.listing())
+			l.converge()
 		})
 	}
 }

@@ -55,6 +55,8 @@ type history struct {
 	*rand.Rand
 	// empty and saved are catalogs to recover from.
 	empty, saved []byte
+	// resting has the stores that the saved catalog may have as paused.
+	resting []*disk
 }
 
 func (h *history) pick(among ...int) int { return among[h.IntN(len(among))] }
@@ -70,7 +72,7 @@ func (h *history) anyPath() client.Path {
 // it injects a fault, or a crash that may take the catalog with it.
 func (h *history) try(commands ...command) {
 	wire := &tripwire{crash: h.oneIn(2), after: h.oneIn(2), at: h.IntN(h.pick(8, 30, 60))}
-	if !h.oneIn(6) || !slices.ContainsFunc(h.disks, func(d *disk) bool { return !d.off.Load() && !d.draining }) {
+	if !h.oneIn(6) || !slices.ContainsFunc(h.disks, func(d *disk) bool { return !d.off.Load() && !d.resting }) {
 		_ = h.do(commands...)
 		return
 	}
@@ -97,9 +99,9 @@ func (h *history) step() {
 		run    func()
 	}{
 		{10, h.putSome}, {6, h.removeSome}, {2, h.undeleteSome}, {4, h.moveSome},
-		{7, h.toggle}, {7, h.damage}, {2, h.wipe}, {3, h.changeRules}, {2, h.drainOrResume},
+		{7, h.toggle}, {7, h.damage}, {2, h.wipe}, {3, h.changeRules}, {3, h.restOrResume},
 		{6, func() { h.wait(h.pick(1, 2, 11, 11, 31)) }},
-		{1, h.restart}, {1, func() { h.saved = h.backup() }},
+		{1, h.restart}, {1, h.save}, {1, h.rebalance},
 		{2, func() {
 			h.loseCatalog()
 			h.compare(h.records, h.listing())
@@ -253,12 +255,22 @@ func (h *history) changeRules() {
 	h.setRules(append(rules, rest)...)
 }
 
-func (h *history) drainOrResume() {
-	if d := h.anyDisk(); d.draining && !d.off.Load() {
+func (h *history) restOrResume() {
+	if d := h.anyDisk(); d.resting && !d.off.Load() {
 		h.check(h.do(h.changeStore(client.ResumeStore, d)))
+	} else if h.oneIn(3) {
+		h.check(h.do(h.changeStore(client.PauseStore, d)))
 	} else {
 		h.try(h.drain(d))
 	}
+}
+
+func (h *history) rebalance() {
+	h.try(command{name: "rebalance", run: func() error { return errorOf(h.Rebalance(ctx, client.RebalanceRequest{}, quiet)) }})
+}
+
+func (h *history) save() {
+	h.saved, h.resting = h.backup(), slices.DeleteFunc(slices.Clone(h.disks), func(d *disk) bool { return !d.resting })
 }
 
 // loseCatalog recovers with stores away, as long as the others have the whole journal.
@@ -275,5 +287,12 @@ func (h *history) loseCatalog() {
 			}
 		}
 	}
-	h.recoverFrom([][]byte{h.empty, h.saved}[h.IntN(2)])
+	if h.oneIn(2) {
+		h.recoverFrom(h.empty)
+		return
+	}
+	for _, d := range h.resting {
+		d.resting = true
+	}
+	h.recoverFrom(h.saved)
 }

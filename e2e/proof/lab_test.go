@@ -43,7 +43,10 @@ type disk struct {
 	*mem.Store
 	name, site string
 	off        atomic.Bool
-	draining   bool
+	// resting says that it may be paused or draining.
+	resting bool
+	// egress, if set, has it read last.
+	egress float64
 }
 
 // hook decides the fault of a call. The disk is nil for a commit.
@@ -141,7 +144,7 @@ func (l *lab) fork(t *testing.T, catalog []byte) *lab {
 	twin.rules, twin.records, twin.contents, twin.trace = l.rules, l.records, l.contents, slices.Clone(l.trace)
 	twin.clock.Store(l.clock.Load())
 	for _, d := range l.disks {
-		clone := &disk{Store: d.Clone(), name: d.name, site: d.site, draining: d.draining}
+		clone := &disk{Store: d.Clone(), name: d.name, site: d.site, resting: d.resting}
 		for _, claim := range clone.under("claims/") {
 			clone.Drop(claim)
 		}
@@ -163,12 +166,13 @@ func (l *lab) config() *config.Config {
 	cfg := &config.Config{
 		StateDir: l.state, Rules: l.rules, HasRules: true,
 		Audit:  config.Audit{List: daily, Verify: daily, VerifyWithin: 1000 * time.Hour},
-		Repair: config.Repair{Grace: 90 * time.Minute, Priority: config.PriorityRisk},
+		Repair: config.Repair{Grace: 90 * time.Minute, Ranking: policies.Ranking{Order: policies.ByRisk}},
 		GC:     config.GC{Schedule: daily, Trash: trashTime, Versions: versionTime, MaxTrim: 0.3},
 	}
 	for _, d := range l.disks {
 		cfg.Stores = append(cfg.Stores, config.Store{
 			Name: d.name, URL: "/" + d.name, Kind: config.KindDir, Site: d.site, Grace: cfg.Repair.Grace, Transfers: 2, StallTimeout: 10 * time.Minute,
+			Price: config.Price{Egress: d.egress},
 		})
 	}
 	return cfg
@@ -255,7 +259,7 @@ func (l *lab) power(d *disk, on bool) {
 
 // calm reports whether nothing excuses a command for failing.
 func (l *lab) calm() bool {
-	return !l.shaken.Load() && !slices.ContainsFunc(l.disks, func(d *disk) bool { return d.off.Load() || d.draining })
+	return !l.shaken.Load() && !slices.ContainsFunc(l.disks, func(d *disk) bool { return d.off.Load() || d.resting })
 }
 
 func (d *disk) under(folders ...string) []string {

@@ -159,7 +159,7 @@ func (s scenario) trip(l *lab, wire *tripwire, emptyCatalog []byte) {
 	l.conclude(failure)
 	l.shaken.Store(false)
 	l.checkReadable()
-	if l.disks[2].draining {
+	if l.disks[2].resting {
 		l.check(l.do(s.command(l)))
 	}
 	l.converge()

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/gems-archive/gems/client"
 	"github.com/gems-archive/gems/internal/blob"
@@ -80,6 +81,9 @@ func (w *writer) intend(c change) (drafts []draft, err error) {
 	if facts.Behind != "" {
 		return nil, behind(facts)
 	}
+	if v.Reachable&^v.Paused != v.Known {
+		facts.Last.Seq = leap(facts.Last.Seq, v.Now)
+	}
 	for _, rule := range slices.Sorted(maps.Keys(entries)) {
 		// None is written unless all can be, or a restart would finish half the change.
 		if err := journalBlocked(v, rule); err != nil {
@@ -106,6 +110,18 @@ func (w *writer) intend(c change) (drafts []draft, err error) {
 			tx.IntendEntry(d.ship.blob.EntryName(), d.ship.blob.Size, d.Rule)
 		}
 	})
+}
+
+// leap moves a sequence number up to the clock's. A store that is away may hold
+// entries that this catalog has never seen, if it is a backup or was recovered
+// without that store. Were their numbers used again, making one entry void would
+// make its namesake void too. Leaps are rare because each costs a span for good.
+func leap(seq int64, now time.Time) int64 {
+	const perSecond, slack, limit = 100, 600, 900_000_000_000
+	if byClock := min(now.Unix()*perSecond, limit); byClock-seq > slack*perSecond {
+		return byClock
+	}
+	return seq
 }
 
 func (c change) entries(r *metadb.Reader) map[string]*journal.Entry {

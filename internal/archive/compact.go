@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/gems-archive/gems/internal/journal"
 	"github.com/gems-archive/gems/metadb"
 )
 
@@ -53,7 +54,27 @@ func (a *Archive) Rewrite(ctx context.Context, entries []metadb.Entry) error {
 }
 
 func (w *writer) rewrite(entries []metadb.Entry) error {
-	c := change{replaces: entries}
+	return w.repeat(entries, change{replaces: entries})
+}
+
+// emptyNamesakes repeats the records of entries that share their number, as two
+// controllers can write them. A number is made void for all its entries at once.
+func (w *writer) emptyNamesakes() error {
+	entries, err := metadb.Get(w.ctx, w.DB, func(r *metadb.Reader) []metadb.Entry { return r.Entries(metadb.Current, metadb.Stale) })
+	sharing := map[journal.Version]int{}
+	for _, e := range entries {
+		sharing[e.Version]++
+	}
+	for i := 0; i < len(entries) && err == nil; i++ {
+		if sharing[entries[i].Version] > 1 {
+			err = w.repeat(entries[i:i+1], change{})
+		}
+	}
+	return err
+}
+
+// repeat adds to a change what still holds of some entries, and commits it.
+func (w *writer) repeat(entries []metadb.Entry, c change) error {
 	if err := w.DB.View(w.ctx, func(r *metadb.Reader) {
 		facts := r.Facts()
 		for _, e := range entries {

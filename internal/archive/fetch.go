@@ -5,6 +5,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -164,11 +165,27 @@ func (a *Archive) run(ctx context.Context, e errand, sink client.Sink, lost func
 	if err = cmp.Or(err, ctx.Err()); err != nil || cause == nil {
 		return err
 	}
+	if v, err = a.Fleet.View(ctx); err != nil {
+		return err
+	}
 	var pieces []client.Piece
+	reason := whyLost(v, e.blob, cause)
 	for _, m := range missing {
-		pieces = e.deliveries(pieces, m.Offset, client.Piece{Lost: cause.Error()})
+		pieces = e.deliveries(pieces, m.Offset, client.Piece{Lost: reason})
 	}
 	return lost(e, pieces)
+}
+
+// whyLost keeps an unmounted disk, which has "no such object", from reading as lost data.
+func whyLost(v *fleet.View, b metadb.Blob, cause error) string {
+	var reasons []string
+	for id := range (b.Good &^ v.Reachable).All() {
+		reasons = append(reasons, v.Member(id).Name+" is unreachable: "+v.Member(id).DownReason)
+	}
+	if len(reasons) == 0 {
+		return cause.Error()
+	}
+	return "no good copy is in reach (" + strings.Join(reasons, "; ") + ")"
 }
 
 func (a *Archive) readMembers(ctx context.Context, v *fleet.View, e errand, deliver func([]client.Piece)) ([]blob.Member, error) {

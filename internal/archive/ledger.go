@@ -2,6 +2,7 @@ package archive
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -56,6 +57,9 @@ func (l *ledger) blockage(rule string) error {
 // block fails a file that no store took, and the later files of its rule. If
 // the rule may use every store, nothing else can be stored either.
 func (p *put) block(f *incoming, cause error) {
+	if errors.Is(cause, context.Canceled) {
+		cause = errors.New("the put was interrupted; run it again to continue")
+	}
 	p.fail(f.Path, cause.Error())
 	if p.view.Need(policies.Demand{Rule: f.rule}).Allowed == p.view.Known || Fatal(p.ctx, cause) {
 		p.stop(cause)

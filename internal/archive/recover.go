@@ -233,6 +233,9 @@ func (a *Archive) Reopen(ctx context.Context) error {
 		return err
 	}
 	err = a.changing(ctx, func(w *writer) error {
+		if err := w.emptyNamesakes(); err != nil {
+			return err
+		}
 		var losers []metadb.Record
 		if err := a.DB.View(ctx, func(r *metadb.Reader) {
 			contested := r.Contested()

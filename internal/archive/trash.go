@@ -2,11 +2,11 @@ package archive
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"time"
 
 	"github.com/gems-archive/gems/client"
+	"github.com/gems-archive/gems/internal/fleet"
 	"github.com/gems-archive/gems/metadb"
 )
 
@@ -143,7 +143,7 @@ func (a *Archive) Expire(ctx context.Context) (files int64, err error) {
 			slices.Sort(c.removals)
 			c.removals = slices.Compact(c.removals)
 			count := int64(len(slices.DeleteFunc(slices.Clone(records), func(f metadb.Record) bool { return f.Kind == client.KindFolder })))
-			c.event = client.Event{Action: "deleted", Path: commonFolder(records), Reason: fmt.Sprintf("the time in the trash, or as a version, was up for %d", count)}
+			c.event = client.Event{Action: "deleted", Path: commonFolder(records), Reason: "the time in the trash, or as a version, was up for " + fleet.Count(count, "file", "files")}
 			if err := w.commit(c); err != nil {
 				return err
 			}
