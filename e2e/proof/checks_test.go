@@ -52,7 +52,8 @@ func (r record) namedIn(object string, data []byte) bool {
 }
 
 func (r record) heldIn(object string, data []byte) bool {
-	if len(r.data) >= blob.PackBelow {
+	// No pack here is as large as a segment, which shows its tag at once.
+	if len(data) >= blob.PackBelow {
 		data = data[:min(len(data), 2*tagLength)]
 	}
 	return r.tag != nil && strings.HasPrefix(object, blob.Folder) && bytes.Contains(data, r.tag)
