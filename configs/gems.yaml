@@ -39,6 +39,8 @@ rules:
     match: ["raw/**"]
     copies: 3
     sites: 2                  # the copies span at least two sites
+    value: 10                 # losing one costs as much as ten ordinary files; default: 1
+    expect_put_every: 7d      # call a person if no put comes for this long
   - name: renders
     match: ["img/**", "**/*.mp4"]
     copies: 2
@@ -56,13 +58,30 @@ audit:
 repair:
   grace: 30m                  # how long a store may be away before it is replaced
   bandwidth: 200MB            # per second; default: no cap
-  priority: risk              # or last-copy-first, or fifo
+  windows:                    # in local time; the first match wins, else bandwidth
+    - {from: "08:00", to: "18:00", days: [mon-fri], bandwidth: 10MB}
+    - {from: "22:00", to: "06:00", bandwidth: unlimited}    # or off
+  priority: risk              # or gems, last-copy-first or fifo
+  gems:                       # for priority: gems
+    samples:                  # the published rows; or coefficients: [70, -28, 15, 12755]
+      - {missing: 2, wanted: 4, age: 1h, size: 50kB, priority: 100}
+      - {missing: 1, wanted: 4, age: 1h, size: 50kB, priority: 30}
+      - {missing: 1, wanted: 3, age: 2h, size: 10MB, priority: 20}
+      - {missing: 2, wanted: 3, age: 6h, size: 10MB, priority: 150}
+    threshold: 25             # a Problem below this waits; default: none
+
+# How a person is called. Try it with `gemsctl notify --test`.
+notify:
+  command: [/usr/local/bin/page-admin, --urgent]  # gets the message as JSON on stdin
+  webhook: ${CHAT_WEBHOOK}                        # gets it as a POST
+  heartbeat: https://monitor.example.org/ping/${MONITOR_TOKEN}  # gemsd GETs it every minute
+  after: 24h                  # how old a Problem gets before a person is called
 
 gc:
   schedule: "@daily"
   trash: 14d                  # how long `undelete` works
   versions: 365d              # how long what `put --replace` displaced is kept
-  max_trim: 30%               # a pass that would trim more stops and asks
+  max_trim: 40%               # a pass that would trim more stops and asks
 
 prices:
   storage: 0.023              # per GB-month, for stores with no price of their own

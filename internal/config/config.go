@@ -26,6 +26,7 @@ type Config struct {
 	Repair   Repair
 	GC       GC
 	Prices   Prices
+	Notify   Notify
 	// PathEnv holds the environment variables that its paths depend on. A
 	// process needs the same values to read the file the same way.
 	PathEnv map[string]string
@@ -107,19 +108,11 @@ type Repair struct {
 	Grace time.Duration
 	// Bandwidth is in bytes a second. Zero sets no cap.
 	Bandwidth int64
+	// Windows come before Bandwidth. The first that matches wins.
+	Windows []Window
 	// Ranking is the order of the queue.
 	Ranking policies.Ranking
 }
-
-// BandwidthAt is the cap at a time of day, and whether repairs run then at all.
-func (r Repair) BandwidthAt(time.Time) (bytesPerSecond int64, open bool) { return r.Bandwidth, true }
-
-// The orders of the repair queue.
-const (
-	PriorityRisk          = "risk"
-	PriorityLastCopyFirst = "last-copy-first"
-	PriorityFIFO          = "fifo"
-)
 
 // GC schedules and brakes deletion.
 type GC struct {

@@ -52,6 +52,10 @@ func decode(source string, data []byte, withLines bool) (*document, error) {
 	if err != nil {
 		return nil, err
 	}
+	return decodeNode(top, root, withLines)
+}
+
+func decodeNode(top place, root *yaml.Node, withLines bool) (*document, error) {
 	w := walker{withLines: withLines}
 	settings := w.mapping(root, reflect.TypeFor[document](), top)
 	if w.err != nil {
@@ -59,7 +63,7 @@ func decode(source string, data []byte, withLines bool) (*document, error) {
 	}
 	v := viper.New()
 	var doc document
-	err = errors.Join(v.MergeConfigMap(settings), v.UnmarshalExact(&doc, func(c *mapstructure.DecoderConfig) {
+	err := errors.Join(v.MergeConfigMap(settings), v.UnmarshalExact(&doc, func(c *mapstructure.DecoderConfig) {
 		c.TagName, c.WeaklyTypedInput, c.DecodeHook = "key", false, nil
 	}))
 	if err != nil {
@@ -256,7 +260,7 @@ func (w *walker) unknownKey(key, val *yaml.Node, in place, valid []string) {
 		w.failf(at, "not supported by this version of gems; remove it")
 	case strings.EqualFold(word, closest):
 		w.failf(at, "write a colon and a space after the key")
-	case isNull(val) && distance(word, closest) > 2 && strings.HasPrefix(in.key, "stores"):
+	case isNull(val) && distance(word, closest) > 2 && (strings.HasPrefix(in.key, "stores") || in.key == "notify"):
 		in.line = at.line
 		w.failf(in, "unknown key with no value; put quotes round a value that holds a comma")
 	default:

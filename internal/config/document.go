@@ -19,13 +19,9 @@ type document struct {
 		Verify       value `key:"verify"`
 		VerifyWithin value `key:"verify_within"`
 	} `key:"audit"`
-	Repair struct {
-		Place     place
-		Grace     value `key:"grace"`
-		Bandwidth value `key:"bandwidth"`
-		Priority  value `key:"priority"`
-	} `key:"repair"`
-	GC struct {
+	Repair repairEntry `key:"repair"`
+	Notify notifyEntry `key:"notify"`
+	GC     struct {
 		Place    place
 		Schedule value `key:"schedule"`
 		Trash    value `key:"trash"`
@@ -63,14 +59,57 @@ type storeEntry struct {
 }
 
 type ruleEntry struct {
+	Place          place
+	Name           value   `key:"name"`
+	Match          []value `key:"match"`
+	Copies         value   `key:"copies"`
+	MinCopies      value   `key:"min_copies"`
+	Sites          value   `key:"sites"`
+	Stores         []value `key:"stores"`
+	Derivable      value   `key:"derivable"`
+	Value          value   `key:"value"`
+	ExpectPutEvery value   `key:"expect_put_every"`
+}
+
+type repairEntry struct {
 	Place     place
-	Name      value   `key:"name"`
-	Match     []value `key:"match"`
-	Copies    value   `key:"copies"`
-	MinCopies value   `key:"min_copies"`
-	Sites     value   `key:"sites"`
-	Stores    []value `key:"stores"`
-	Derivable value   `key:"derivable"`
+	Grace     value         `key:"grace"`
+	Bandwidth value         `key:"bandwidth"`
+	Windows   []windowEntry `key:"windows"`
+	Priority  value         `key:"priority"`
+	GEMS      gemsEntry     `key:"gems"`
+}
+
+type windowEntry struct {
+	Place     place
+	From      value   `key:"from"`
+	To        value   `key:"to"`
+	Days      []value `key:"days"`
+	Bandwidth value   `key:"bandwidth"`
+}
+
+type gemsEntry struct {
+	Place        place
+	Coefficients []value       `key:"coefficients"`
+	Samples      []sampleEntry `key:"samples"`
+	Threshold    value         `key:"threshold"`
+}
+
+type sampleEntry struct {
+	Place    place
+	Missing  value `key:"missing"`
+	Wanted   value `key:"wanted"`
+	Age      value `key:"age"`
+	Size     value `key:"size"`
+	Priority value `key:"priority"`
+}
+
+type notifyEntry struct {
+	Place     place
+	Command   []value `key:"command"`
+	Webhook   value   `key:"webhook"`
+	Heartbeat value   `key:"heartbeat"`
+	After     value   `key:"after"`
 }
 
 // value is a scalar exactly as typed, so that 007 and no stay text.
@@ -80,6 +119,9 @@ type value struct {
 }
 
 func (v value) given() bool { return v.text != "" }
+
+// inList tells [a] from a lone a, which a list of values also takes.
+func (v value) inList() bool { return strings.HasSuffix(v.key, "]") }
 
 // place locates a key for messages. Text that is not in a file has no line.
 type place struct {

@@ -8,8 +8,6 @@ import (
 	"os"
 	"path/filepath"
 	"time"
-
-	"github.com/gems-archive/gems/policies"
 )
 
 const defaultGrace = 30 * time.Minute
@@ -56,16 +54,13 @@ func (doc *document) config(file string) (*Config, error) {
 			Verify:       c.schedule(doc.Audit.Verify, "0 2 * * *"),
 			VerifyWithin: read(c, doc.Audit.VerifyWithin, parsePositiveDuration, 30*day),
 		},
-		Repair: Repair{
-			Grace:     read(c, doc.Repair.Grace, ParseDuration, defaultGrace),
-			Bandwidth: read(c, doc.Repair.Bandwidth, parseBandwidth, 0),
-			Ranking:   policies.Ranking{Order: policies.Order(read(c, doc.Repair.Priority, parsePriority, PriorityRisk))},
-		},
+		Repair: c.repair(doc.Repair),
+		Notify: c.notify(doc.Notify, paths),
 		GC: GC{
 			Schedule: c.schedule(doc.GC.Schedule, "@daily"),
 			Trash:    read(c, doc.GC.Trash, ParseDuration, 14*day),
 			Versions: read(c, doc.GC.Versions, ParseDuration, 365*day),
-			MaxTrim:  read(c, doc.GC.MaxTrim, parseShare, 0.3),
+			MaxTrim:  read(c, doc.GC.MaxTrim, parseShare, 0.4),
 		},
 		Prices: Prices{
 			Storage: read(c, doc.Prices.Storage, parsePrice, 0),

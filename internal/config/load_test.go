@@ -104,7 +104,7 @@ prices: {storage: 0.005}
 	equal(t, cfg.Stores[1].Grace, 0)
 	equal(t, cfg.Stores[3].Transfers, 6)
 	equal(t, []Price{cfg.Stores[3].Price, cfg.Stores[4].Price}, []Price{{0.01, 0.09}, {0.005, 0}})
-	equal(t, cfg.Public().GC, PublicGC{"@daily", "14d", "365d", "30%"})
+	equal(t, cfg.Public().GC, PublicGC{"@daily", "14d", "365d", "40%"})
 	equal(t, cfg.Public().Audit, PublicAudit{"@hourly", "0 2 * * *", "30d"})
 	equal(t, filepath.Dir(cfg.StateDir), "/home/ann/.local/state/gems")
 	if mustLoad(t, text).StateDir == cfg.StateDir {

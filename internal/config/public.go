@@ -6,8 +6,8 @@ import (
 	"github.com/gems-archive/gems/policies"
 )
 
-// Public is the part of a configuration that the journal keeps: no secrets, and
-// no state_dir. It is a stored format, so fields may be added but never
+// Public is the part of a configuration that the journal keeps: no secrets, no
+// state_dir and no notify. It is a stored format, so fields may be added but never
 // changed. Values are spelled as in the file, with the defaults filled in.
 type Public struct {
 	Stores []PublicStore `json:"stores" yaml:"stores,omitempty"`
@@ -47,13 +47,15 @@ type PublicPrice struct {
 
 // PublicRule is the stored form of a rule.
 type PublicRule struct {
-	Name      string   `json:"name" yaml:"name,omitempty"`
-	Match     []string `json:"match,omitempty" yaml:"match,omitempty,flow"`
-	Copies    int      `json:"copies" yaml:"copies"`
-	MinCopies int      `json:"min_copies" yaml:"min_copies,omitempty"`
-	Sites     int      `json:"sites" yaml:"sites,omitempty"`
-	Stores    []string `json:"stores,omitempty" yaml:"stores,omitempty,flow"`
-	Derivable bool     `json:"derivable,omitzero" yaml:"derivable,omitempty"`
+	Name           string   `json:"name" yaml:"name,omitempty"`
+	Match          []string `json:"match,omitempty" yaml:"match,omitempty,flow"`
+	Copies         int      `json:"copies" yaml:"copies"`
+	MinCopies      int      `json:"min_copies" yaml:"min_copies,omitempty"`
+	Sites          int      `json:"sites" yaml:"sites,omitempty"`
+	Stores         []string `json:"stores,omitempty" yaml:"stores,omitempty,flow"`
+	Derivable      bool     `json:"derivable,omitzero" yaml:"derivable,omitempty"`
+	Value          float64  `json:"value,omitzero" yaml:"value,omitempty"`
+	ExpectPutEvery string   `json:"expect_put_every,omitempty" yaml:"expect_put_every,omitempty"`
 }
 
 // PublicAudit is the stored form of Audit.
@@ -65,9 +67,26 @@ type PublicAudit struct {
 
 // PublicRepair is the stored form of Repair.
 type PublicRepair struct {
-	Grace     string `json:"grace" yaml:"grace,omitempty"`
-	Bandwidth string `json:"bandwidth,omitempty" yaml:"bandwidth,omitempty"`
-	Priority  string `json:"priority" yaml:"priority,omitempty"`
+	Grace     string         `json:"grace" yaml:"grace,omitempty"`
+	Bandwidth string         `json:"bandwidth,omitempty" yaml:"bandwidth,omitempty"`
+	Priority  string         `json:"priority" yaml:"priority,omitempty"`
+	GEMS      PublicGEMS     `json:"gems,omitzero" yaml:"gems,omitempty"`
+	Windows   []PublicWindow `json:"windows,omitempty" yaml:"windows,omitempty"`
+}
+
+// PublicGEMS is the stored form of the gems order's settings. Samples are kept as
+// the coefficients that they give, and the published ones are left out.
+type PublicGEMS struct {
+	Coefficients []float64 `json:"coefficients,omitempty" yaml:"coefficients,omitempty,flow"`
+	Threshold    *float64  `json:"threshold,omitzero" yaml:"threshold,omitempty"`
+}
+
+// PublicWindow is the stored form of Window.
+type PublicWindow struct {
+	From      string   `json:"from" yaml:"from"`
+	To        string   `json:"to" yaml:"to"`
+	Days      []string `json:"days,omitempty" yaml:"days,omitempty,flow"`
+	Bandwidth string   `json:"bandwidth" yaml:"bandwidth"`
 }
 
 // PublicGC is the stored form of GC.
@@ -88,7 +107,7 @@ type PublicPrices struct {
 func (c *Config) Public() Public {
 	p := Public{
 		Audit:  PublicAudit{c.Audit.List.Spec, c.Audit.Verify.Spec, formatDuration(c.Audit.VerifyWithin)},
-		Repair: PublicRepair{formatDuration(c.Repair.Grace), formatSize(c.Repair.Bandwidth), string(c.Repair.Ranking.Order)},
+		Repair: c.Repair.public(),
 		GC:     PublicGC{c.GC.Schedule.Spec, formatDuration(c.GC.Trash), formatDuration(c.GC.Versions), formatShare(c.GC.MaxTrim)},
 		Prices: PublicPrices(c.Prices),
 	}
@@ -110,10 +129,28 @@ func (c *Config) Public() Public {
 		p.Stores = append(p.Stores, public)
 	}
 	for _, r := range c.Rules {
-		p.Rules = append(p.Rules, PublicRule{
+		public := PublicRule{
 			Name: r.Name, Match: slices.Clone(r.Match), Stores: slices.Clone(r.Stores),
-			Copies: r.Copies, MinCopies: r.MinCopies, Sites: r.Sites, Derivable: r.Derivable,
-		})
+			Copies: r.Copies, MinCopies: r.MinCopies, Sites: r.Sites, Derivable: r.Derivable, Value: r.Value,
+		}
+		if r.ExpectPutEvery > 0 {
+			public.ExpectPutEvery = formatDuration(r.ExpectPutEvery)
+		}
+		p.Rules = append(p.Rules, public)
+	}
+	return p
+}
+
+func (r Repair) public() PublicRepair {
+	p := PublicRepair{
+		Grace: formatDuration(r.Grace), Bandwidth: formatSize(r.Bandwidth),
+		Priority: string(r.Ranking.Order), GEMS: PublicGEMS{Threshold: r.Ranking.Threshold},
+	}
+	if k := r.Ranking.K; k != publishedCoefficients && k != (policies.Coefficients{}) {
+		p.GEMS.Coefficients = k[:]
+	}
+	for _, w := range r.Windows {
+		p.Windows = append(p.Windows, w.public())
 	}
 	return p
 }

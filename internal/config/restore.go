@@ -10,7 +10,8 @@ const (
 	journalSource = "the configuration in the journal"
 
 	restoredHeader = `# Written by gemsctl recover from the archive's journal. Check the stores and
-# rules before relying on them. Secrets were never stored, so add them again.
+# rules before relying on them. Secrets and the notify block were never stored,
+# so add them again.
 
 `
 )

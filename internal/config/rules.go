@@ -46,14 +46,24 @@ func parsePattern(text string) (string, error) {
 	return pattern, nil
 }
 
+func parseValue(text string) (float64, error) {
+	value, err := parseNumber(text)
+	if err != nil || value < 1/maxNumber {
+		return 0, fmt.Errorf("%.40q is not a number from %g to %g; write 10 for files that are worth ten ordinary ones", text, 1/maxNumber, maxNumber)
+	}
+	return value, nil
+}
+
 func (c *checker) rule(e ruleEntry, position int) policies.Rule {
 	c.require(e.Place, "copies", e.Copies)
 	count := countUpTo(MaxStores)
 	r := policies.Rule{
-		Name:      read(c, e.Name, parseLabel, fmt.Sprint("rule-", position)),
-		Copies:    read(c, e.Copies, count, 0),
-		Sites:     read(c, e.Sites, count, 1),
-		Derivable: read(c, e.Derivable, parseBool, false),
+		Name:           read(c, e.Name, parseLabel, fmt.Sprint("rule-", position)),
+		Copies:         read(c, e.Copies, count, 0),
+		Sites:          read(c, e.Sites, count, 1),
+		Derivable:      read(c, e.Derivable, parseBool, false),
+		Value:          read(c, e.Value, parseValue, 0),
+		ExpectPutEvery: read(c, e.ExpectPutEvery, parsePositiveDuration, 0),
 	}
 	r.MinCopies = read(c, e.MinCopies, count, r.Copies)
 	for _, pattern := range e.Match {

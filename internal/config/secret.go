@@ -19,18 +19,22 @@ var (
 )
 
 // Secret is a credential as written: a literal, or text with ${VAR} in it. It
-// is resolved only when a store is opened, so clients of the daemon need none.
+// is resolved only when it is used, so clients of the daemon need none.
 type Secret struct {
 	// written is a pointer because fmt skips Format for a Secret in an
 	// unexported field, and would print a string.
-	written    *string
-	store, key string
+	written *string
+	// label names it in messages.
+	label string
 }
 
 // NewSecret makes the credential that the named store has under key.
 func NewSecret(store, key, written string) Secret {
-	return Secret{written: &written, store: store, key: key}
+	return Secret{written: &written, label: "store " + store + ": " + key}
 }
+
+// Given reports whether the file has the secret.
+func (s Secret) Given() bool { return s.text() != "" }
 
 func (s Secret) text() string {
 	if s.written == nil {
@@ -53,8 +57,8 @@ func (s Secret) Resolve() (string, error) {
 	for _, name := range s.Variables() {
 		if os.Getenv(name) == "" {
 			return "", client.Errorf(client.CodeUsage,
-				"store %s: %s needs the environment variable %s, which is unset or empty; export it, or for the service add it to the credentials file",
-				s.store, s.key, name)
+				"%s needs the environment variable %s, which is unset or empty; export it, or for the service add it to the credentials file",
+				s.label, name)
 		}
 	}
 	return variableReference.ReplaceAllStringFunc(s.text(), func(reference string) string {

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"math"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -174,14 +173,6 @@ func parseBool(text string) (bool, error) {
 		return false, nil
 	}
 	return false, fmt.Errorf("%.40q is neither true nor false", text)
-}
-
-func parsePriority(text string) (string, error) {
-	choices := []string{PriorityRisk, PriorityLastCopyFirst, PriorityFIFO}
-	if choice := strings.ToLower(strings.TrimSpace(text)); slices.Contains(choices, choice) {
-		return choice, nil
-	}
-	return "", fmt.Errorf("%.40q is not one of %s; did you mean %q?", text, strings.Join(choices, ", "), nearest(text, choices))
 }
 
 // ParseSchedule reads a cron expression, in UTC unless it starts with CRON_TZ=.

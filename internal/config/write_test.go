@@ -11,6 +11,8 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/rs/zerolog"
 	"pgregory.net/rapid"
+
+	"github.com/gems-archive/gems/policies"
 )
 
 func TestCreate(t *testing.T) {
@@ -84,7 +86,7 @@ func TestStoredFormat(t *testing.T) {
 		`"price":{"storage":0.023,"egress":0.09},"verify_budget":"1%"}],`+
 		`"rules":[{"name":"r","match":["raw/**"],"copies":1,"min_copies":1,"sites":1}],`+
 		`"audit":{"list":"@hourly","verify":"0 2 * * *","verify_within":"30d"},"repair":{"grace":"30m","priority":"risk"},`+
-		`"gc":{"schedule":"@daily","trash":"14d","versions":"365d","max_trim":"30%"}}`)
+		`"gc":{"schedule":"@daily","trash":"14d","versions":"365d","max_trim":"40%"}}`)
 }
 
 func TestRestoreDistrustsTheJournal(t *testing.T) {
@@ -121,7 +123,11 @@ func randomFile(t *rapid.T) string {
 	size := func() string {
 		return fmt.Sprint(between(1, 4096), rapid.SampledFrom([]string{"", " kb", ".5GiB", "TB"}).Draw(t, "unit"))
 	}
-	text := fmt.Sprintf("prices: {storage: 0.0%d}\nrepair: {grace: %dm, bandwidth: %s}\nstores:\n", between(0, 9), between(0, 3), size())
+	text := fmt.Sprintf("prices: {storage: 0.0%d}\nrepair: {grace: %dm, bandwidth: %s, priority: %s,\n", between(0, 9), between(0, 3), size(),
+		rapid.SampledFrom(policies.Orders).Draw(t, "order"))
+	text += rapid.SampledFrom([]string{"", "gems: {threshold: 0},", "gems: {coefficients: [1e9, -0.1, 0, 3], threshold: -2.5},", "gems: {samples: " + sampleRows + "},"}).Draw(t, "gems")
+	text += fmt.Sprintf(" windows: [{from: '%d:30', to: '%d:00', days: %s, bandwidth: %s}, {bandwidth: unlimited}]}\nstores:\n", between(0, 23), between(0, 24),
+		rapid.SampledFrom([]string{"sun", "[fri-mon, Sat]"}).Draw(t, "days"), rapid.SampledFrom([]string{"off", size()}).Draw(t, "cap"))
 	for i := range between(1, 4) {
 		url := rapid.SampledFrom([]string{"/mnt", "s3://bucket"}).Draw(t, "base") + fmt.Sprintf("/%d/", i)
 		text += fmt.Sprintf("- {name: %d, url: %q, site: %q, capacity: %s, grace: %dm, stall_timeout: %dms, verify_budget: %d.%d%%, price: {egress: %d}}\n",
@@ -131,8 +137,8 @@ func randomFile(t *rapid.T) string {
 	text += "rules:\n"
 	for i := range between(0, 3) {
 		copies := between(1, 4)
-		text += fmt.Sprintf("- {name: %q, match: [%q], copies: %d, min_copies: %d, sites: %d, stores: [0], derivable: %t}\n",
-			fmt.Sprint(awkward.Draw(t, "name"), i), awkward.Draw(t, "pattern"), copies, between(1, copies), between(1, copies), between(0, 1) == 1)
+		text += fmt.Sprintf("- {name: %q, match: [%q], copies: %d, min_copies: %d, sites: %d, stores: [0], derivable: %t, value: %d.5, expect_put_every: %dh}\n",
+			fmt.Sprint(awkward.Draw(t, "name"), i), awkward.Draw(t, "pattern"), copies, between(1, copies), between(1, copies), between(0, 1) == 1, between(0, 9), between(1, 99))
 	}
 	return text
 }
@@ -158,6 +164,7 @@ func TestRestoreKeepsRulesAndStores(t *testing.T) {
 		check(t, err)
 		equal(t, rules, old.Rules)
 		equal(t, restored.Rules, old.Rules)
+		equal(t, restored.Repair, old.Repair)
 		equal(t, restored.Public(), old.Public())
 		for i, s := range old.Stores {
 			s.Unconfirmed = s.Kind == KindS3 && s.Name != via.Name

@@ -58,14 +58,15 @@ func Fit(cfg *config.Config, opts Options) (Install, error) {
 		return Install{}, err
 	}
 	writable := []string{cfg.StateDir}
-	var variables []string
 	for _, s := range cfg.Stores {
 		if s.Kind == config.KindDir {
 			writable = append(writable, s.URL)
 		}
-		variables = slices.Concat(variables, s.AccessKey.Variables(), s.SecretKey.Variables())
 	}
 	needed := slices.Concat(writable, []string{cfg.File, binary})
+	if command := cfg.Notify.Command; len(command) > 0 {
+		needed = append(needed, command[0])
+	}
 	for _, text := range slices.Concat(needed, slices.Collect(maps.Values(cfg.PathEnv))) {
 		if !utf8.ValidString(text) || strings.ContainsFunc(text, unicode.IsControl) {
 			return Install{}, client.Errorf(client.CodeUsage, "a systemd unit cannot hold the path %q; rename it", text)
@@ -100,7 +101,7 @@ func Fit(cfg *config.Config, opts Options) (Install, error) {
 		ConfigPath:      cfg.File,
 		User:            runAs.user,
 		Group:           runAs.group,
-		Variables:       slices.Compact(slices.Sorted(slices.Values(variables))),
+		Variables:       slices.Compact(slices.Sorted(slices.Values(cfg.SecretVariables()))),
 	}
 	install.NextSteps = install.nextSteps(cfg.StateDir, binary, runAs)
 	return install, nil
