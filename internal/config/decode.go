@@ -44,6 +44,11 @@ var commonSlips = []struct {
 // decode reads YAML into a document whose values know their places. Lines are
 // left out for generated text, which the user cannot open.
 func decode(source string, data []byte, withLines bool) (*document, error) {
+	return decodeAs[document](source, data, withLines)
+}
+
+// decodeAs is decode for a document of any shape.
+func decodeAs[T any](source string, data []byte, withLines bool) (*T, error) {
 	top := place{source: source}
 	if len(data) > maxFileSize {
 		return nil, top.errorf("it is larger than the limit of 1 MiB; is this the right file?")
@@ -52,17 +57,21 @@ func decode(source string, data []byte, withLines bool) (*document, error) {
 	if err != nil {
 		return nil, err
 	}
-	return decodeNode(top, root, withLines)
+	return decodeNodeAs[T](top, root, withLines)
 }
 
 func decodeNode(top place, root *yaml.Node, withLines bool) (*document, error) {
+	return decodeNodeAs[document](top, root, withLines)
+}
+
+func decodeNodeAs[T any](top place, root *yaml.Node, withLines bool) (*T, error) {
 	w := walker{withLines: withLines}
-	settings := w.mapping(root, reflect.TypeFor[document](), top)
+	settings := w.mapping(root, reflect.TypeFor[T](), top)
 	if w.err != nil {
 		return nil, w.err
 	}
 	v := viper.New()
-	var doc document
+	var doc T
 	err := errors.Join(v.MergeConfigMap(settings), v.UnmarshalExact(&doc, func(c *mapstructure.DecoderConfig) {
 		c.TagName, c.WeaklyTypedInput, c.DecodeHook = "key", false, nil
 	}))
