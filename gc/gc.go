@@ -105,7 +105,7 @@ func Blocked(facts metadb.Facts, v *fleet.View) error {
 	}
 	for _, m := range v.Members {
 		if m.Unread {
-			return fmt.Errorf("nothing is deleted, because %s has not been read since the catalog was recovered; bring it back, or give it up with `gemsctl store forget %s`", m.Name, m.Name)
+			return fmt.Errorf("nothing is deleted, because %s has not been read since the catalog was recovered; bring it back or resume it, or give it up with `gemsctl store forget %s`", m.Name, m.Name)
 		}
 	}
 	return nil

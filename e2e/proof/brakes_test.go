@@ -170,6 +170,30 @@ func TestUnreadStoreStopsDeletion(t *testing.T) {
 	}
 }
 
+func TestStoreIsNotReadUntilItsJournalIs(t *testing.T) {
+	for name, hide := range map[string]func(*lab){
+		"it is paused": func(l *lab) { l.check(l.do(l.changeStore(client.PauseStore, l.disks[0]))) },
+		"an entry cannot be fetched": func(l *lab) {
+			l.inject(func(_ *disk, op storetest.Op, name string) storetest.Fault {
+				if op == storetest.OpRead && strings.HasPrefix(name, journal.Folder) {
+					return storetest.Fault{Before: errInjected}
+				}
+				return storetest.Fault{}
+			})
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			l := newLab(t, 3, rule("secret", 1, "s0"), rule("rest", 2))
+			l.store(l.file("secret/f", 100))
+			l.power(l.disks[0], false)
+			l.recoverFrom(nil)
+			hide(l)
+			l.power(l.disks[0], true)
+			l.expectBraked("s0 has not been read")
+		})
+	}
+}
+
 func TestUnknownRecordStopsDeletion(t *testing.T) {
 	l := littered(t)
 	latest := l.entries(l.disks)[slices.Max(l.disks[0].under(journal.Folder))]

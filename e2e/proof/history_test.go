@@ -80,7 +80,6 @@ func (h *history) try(commands ...command) {
 	failure := h.attempt(commands...)
 	h.hook.Store(nil)
 	if wire.crash && h.oneIn(4) {
-		h.wait(1) // until then its claim to delete would hold
 		h.loseCatalog()
 	} else if wire.crash {
 		h.restart()
@@ -275,6 +274,7 @@ func (h *history) save() {
 
 // loseCatalog recovers with stores away, as long as the others have the whole journal.
 func (h *history) loseCatalog() {
+	h.wait(1) // until then a claim to delete that a crash left would hold
 	present := h.entries(slices.DeleteFunc(slices.Clone(h.disks), func(d *disk) bool { return d.off.Load() }))
 	var void journal.Spans
 	for _, e := range present {

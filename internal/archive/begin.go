@@ -32,11 +32,13 @@ func (a *Archive) Begin(ctx context.Context, patience fleet.Patience) error {
 	if err := a.Fleet.RetryRefusals(ctx, v); err != nil {
 		return err
 	}
+	// A store counts as read only if its journal has been looked at.
+	checked := v.Reachable &^ v.Paused
 	if v, err = a.Fleet.View(ctx); err != nil {
 		return err
 	}
 	for _, m := range v.Members {
-		if m.Unread && v.Reachable.Has(m.ID) {
+		if m.Unread && (checked & v.Reachable).Has(m.ID) {
 			// It was away when the recovery cleared the former controller's claims.
 			if err := a.succeed(ctx, v, policies.Only(m.ID)); Fatal(ctx, err) {
 				return err

@@ -95,6 +95,9 @@ func (a *Archive) meetEntry(ctx context.Context, link *transfer.Link, name journ
 	if entry == nil && !errors.Is(cause, journal.ErrNewer) || entry != nil && entry.Archive != facts.Archive {
 		if entry != nil || errors.Is(cause, errRefused) {
 			a.refused.Store(link.Name+name.String(), true)
+		} else if ctx.Err() == nil && !errors.Is(cause, store.ErrNotFound) && !errors.Is(cause, store.ErrUnreadable) {
+			// It may be ahead of the catalog, and could not be asked.
+			return a.Fleet.Down(ctx, link, cause)
 		}
 		return nil
 	}

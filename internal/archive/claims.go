@@ -46,6 +46,10 @@ type claim struct {
 	deleting time.Time
 }
 
+func (a *Archive) lapsed(c claim) bool {
+	return !c.deleting.IsZero() && a.Now().Sub(c.deleting) >= ClaimLife
+}
+
 func (a *Archive) self(ctx context.Context) (string, error) {
 	facts, err := a.Facts(ctx)
 	return a.Controller(facts.Catalog), err
@@ -105,7 +109,7 @@ func (a *Archive) Announce(ctx context.Context, v *fleet.View) {
 func (a *Archive) noteRivals(ctx context.Context, self string, claims []claim) error {
 	var rivals []string
 	for _, c := range claims {
-		if c.holder != self && (c.deleting.IsZero() || a.Now().Sub(c.deleting) < ClaimLife) {
+		if c.holder != self && !a.lapsed(c) {
 			rivals = append(rivals, c.holder)
 		}
 	}
@@ -142,11 +146,12 @@ func (a *Archive) Claim(ctx context.Context, v *fleet.View) (policies.Set, error
 	return took & listed, nil
 }
 
-// Unclaim withdraws this controller's claims to delete. One that stays lapses by itself.
+// Unclaim withdraws this controller's claims to delete, and clears those that
+// have lapsed. One that stays lapses by itself.
 func (a *Archive) Unclaim(ctx context.Context, v *fleet.View) {
 	if self, err := a.self(ctx); err == nil {
-		_, _ = a.clearClaims(ctx, v, func(c claim) bool {
-			return c.holder == self && (!c.deleting.IsZero() || v.Draining.Has(c.link.ID))
+		_, _ = a.clearClaims(ctx, v.Links(v.Reachable&^v.Paused), func(c claim) bool {
+			return a.lapsed(c) || c.holder == self && (!c.deleting.IsZero() || v.Draining.Has(c.link.ID))
 		})
 	}
 }
@@ -159,7 +164,7 @@ func (a *Archive) TakeOver(ctx context.Context, v *fleet.View) ([]string, error)
 // succeed clears from some stores the claims of a controller that is gone, which
 // would stop gc for good. One that is still running finds itself behind, and claims again.
 func (a *Archive) succeed(ctx context.Context, v *fleet.View, stores policies.Set) error {
-	_, err := a.displace(ctx, v, func(c claim) bool { return stores.Has(c.link.ID) && a.Now().Sub(c.deleting) >= ClaimLife })
+	_, err := a.displace(ctx, v, func(c claim) bool { return stores.Has(c.link.ID) && (c.deleting.IsZero() || a.lapsed(c)) })
 	return err
 }
 
@@ -169,13 +174,13 @@ func (a *Archive) displace(ctx context.Context, v *fleet.View, mayGo func(claim)
 	if err != nil {
 		return nil, err
 	}
-	cleared, err := a.clearClaims(ctx, v, func(c claim) bool { return c.holder != self && mayGo(c) })
+	cleared, err := a.clearClaims(ctx, v.Links(v.Reachable), func(c claim) bool { return c.holder != self && mayGo(c) })
 	a.Announce(ctx, v)
 	return cleared, err
 }
 
-func (a *Archive) clearClaims(ctx context.Context, v *fleet.View, goes func(claim) bool) (holders []string, err error) {
-	claims, _ := a.claims(ctx, v.Links(v.Reachable&^v.Paused))
+func (a *Archive) clearClaims(ctx context.Context, links []*transfer.Link, goes func(claim) bool) (holders []string, err error) {
+	claims, _ := a.claims(ctx, links)
 	for _, c := range claims {
 		if goes(c) {
 			holders = append(holders, c.holder)
