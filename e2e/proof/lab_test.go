@@ -164,7 +164,7 @@ func (l *lab) wait(hours int) {
 func (l *lab) config() *config.Config {
 	daily := must(config.ParseSchedule("@daily"))(l)
 	cfg := &config.Config{
-		StateDir: l.state, Rules: l.rules, HasRules: true,
+		File: filepath.Join(l.state, "gems.yaml"), StateDir: l.state, Rules: l.rules, HasRules: true,
 		Audit:  config.Audit{List: daily, Verify: daily, VerifyWithin: 1000 * time.Hour},
 		Repair: config.Repair{Grace: 90 * time.Minute, Ranking: policies.Ranking{Order: policies.ByRisk}},
 		GC:     config.GC{Schedule: daily, Trash: trashTime, Versions: versionTime, MaxTrim: 0.3},

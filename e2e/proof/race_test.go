@@ -1,6 +1,7 @@
 package proof
 
 import (
+	"os"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -50,6 +51,40 @@ func TestTrimRaces(t *testing.T) {
 				t.Errorf("gc was held at only %d calls", calls)
 			}
 		})
+	}
+}
+
+// reloading is a source that has the rules changed before its third file.
+type reloading struct {
+	source
+	lab *lab
+}
+
+func (r *reloading) Next() (client.FileInfo, error) {
+	if len(r.files) == 1 {
+		if err := r.lab.Reload(ctx); err != nil {
+			return client.FileInfo{}, err
+		}
+	}
+	return r.source.Next()
+}
+
+func TestRulesChangeDuringAPut(t *testing.T) {
+	l := newLab(t, 2, rule("rest", 2))
+	l.check(os.WriteFile(l.config().File, []byte(`
+state_dir: .
+stores: [{name: s0, url: /s0}, {name: s1, url: /s1}]
+rules: [{name: secret, match: ["secret/**"], copies: 1, stores: [s0]}, {name: rest, copies: 2}]
+`), 0o600))
+	late := l.file("secret/late", 100)
+	files := []record{l.file("open", 100), l.file("secret/early", 100), late}
+	must(l.Put(ctx, client.PutOptions{}, &reloading{source{files: files}, l}, quiet))(l)
+	for _, f := range l.listing() {
+		l.expect((f.Rule == "secret") == (f.Path != "open"), "%s is under rule %s", f.Path, f.Rule)
+	}
+	for _, object := range l.disks[1].holdings() {
+		data := l.disks[1].Bytes(object)
+		l.expect(!late.heldIn(object, data) && !late.namedIn(object, data), "%s gives the file away", object)
 	}
 }
 

@@ -136,8 +136,10 @@ func (p *put) name(records []metadb.Record, blobs []metadb.BlobID) error {
 	for i := range records {
 		f := &records[i]
 		old := n.live[f.Path]
-		if _, known := homeless[f.Rule]; !known {
+		if v.Config != p.view.Config {
 			f.Rule = ruleOf(v.Rules, f.Path, f.Kind)
+		}
+		if _, known := homeless[f.Rule]; !known {
 			homeless[f.Rule] = journalBlocked(v, f.Rule)
 		}
 		if reason := p.refusal(n, f, old, homeless[f.Rule]); reason != "" {

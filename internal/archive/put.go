@@ -126,10 +126,31 @@ func (p *put) cut(least int) {
 	}()
 }
 
+// followReload puts the files to come under the rules that are in force now.
+func (p *put) followReload() error {
+	if p.Fleet.Config() == p.view.Config {
+		return nil
+	}
+	v, err := p.Fleet.View(p.ctx)
+	if err != nil {
+		return err
+	}
+	p.cut(0)
+	p.filling.Lock()
+	defer p.filling.Unlock()
+	<-p.committed
+	p.view = v
+	p.forget()
+	return nil
+}
+
 // next reads one file.
 func (p *put) next(src client.Source) error {
 	info, err := src.Next()
 	if err != nil {
+		return err
+	}
+	if err := p.followReload(); err != nil {
 		return err
 	}
 	f := &incoming{FileInfo: info, rule: ruleOf(p.view.Rules, info.Path, info.Kind)}
