@@ -159,11 +159,18 @@ func (w *World) scoreRisk(s *Score, p Problem, cost float64) {
 // Floors has, for each number of good copies, the lowest priority of irreplaceable data.
 type Floors map[int]float64
 
-// Note takes account of a score.
-func (f Floors) Note(s Score) {
-	if floor, known := f[s.Copies]; s.leads && (!known || s.Priority < floor) {
+// Note takes account of a score, and reports whether that lowered a floor.
+func (f Floors) Note(s Score) (lowered bool) {
+	floor, known := f[s.Copies]
+	if lowered = s.leads && (!known || s.Priority < floor); lowered {
 		f[s.Copies] = s.Priority
 	}
+	return lowered
+}
+
+// YieldsTo reports whether s is of derivable data that goes after the other, whatever their sizes.
+func (s *Score) YieldsTo(other Score) bool {
+	return s.yields && other.leads && s.Copies == other.Copies
 }
 
 // Apply keeps derivable data behind all irreplaceable data that has as many

@@ -41,6 +41,8 @@ type item struct {
 type queue struct {
 	items  []*item
 	floors policies.Floors
+	// at is when the items' ages were taken.
+	at time.Time
 }
 
 func rank(v *fleet.View, groups []metadb.Group, failures map[metadb.BlobID]metadb.Failure) queue {
@@ -48,7 +50,7 @@ func rank(v *fleet.View, groups []metadb.Group, failures map[metadb.BlobID]metad
 	for _, f := range failures {
 		oldest[f.Group] = earliest(oldest[f.Group], f.Since)
 	}
-	q := queue{floors: policies.Floors{}}
+	q := queue{floors: policies.Floors{}, at: v.Now}
 	for _, g := range groups {
 		if it := assess(v, g, oldest[g.ID]); it != nil {
 			if q.items = append(q.items, it); it.remedy != waiting {
@@ -56,22 +58,50 @@ func rank(v *fleet.View, groups []metadb.Group, failures map[metadb.BlobID]metad
 			}
 		}
 	}
+	q.settle()
+	return q
+}
+
+// ahead orders the queue. Damage that is found on several stores at once gets
+// its ids by chance, so those decide last.
+func ahead(a, b *item) int {
+	return cmp.Or(cmp.Compare(b.Priority, a.Priority), cmp.Compare(b.Corrupt, a.Corrupt), cmp.Compare(a.ID, b.ID))
+}
+
+// MeanPriority is the mean over all data blobs. Those that are in order or
+// lost, or only have to move, count as zero.
+func MeanPriority(v *fleet.View, groups []metadb.Group) float64 {
+	var points, blobs float64
+	for _, it := range rank(v, groups, nil).items {
+		if !it.Chore && !it.Journal && it.Copies > 0 {
+			points += it.Priority * float64(it.Blobs)
+		}
+	}
+	for _, g := range groups {
+		if !g.Journal {
+			blobs += float64(g.Blobs)
+		}
+	}
+	return points / max(blobs, 1)
+}
+
+// insert puts an item in its place, and behind it whatever has to yield to it.
+func (q *queue) insert(it *item) {
+	lowered := q.floors.Note(it.Score)
+	q.floors.Apply(&it.Score)
+	at, _ := slices.BinarySearchFunc(q.items, it, ahead)
+	q.items = slices.Insert(q.items, at, it)
+	if lowered && slices.ContainsFunc(q.items[:at], func(other *item) bool { return other.YieldsTo(it.Score) }) {
+		q.settle()
+	}
+}
+
+// settle applies the floors, and sorts.
+func (q *queue) settle() {
 	for _, it := range q.items {
 		q.floors.Apply(&it.Score)
 	}
 	slices.SortFunc(q.items, ahead)
-	return q
-}
-
-func ahead(a, b *item) int {
-	return cmp.Or(cmp.Compare(b.Priority, a.Priority), cmp.Compare(a.ID, b.ID))
-}
-
-// insert puts an item in its place.
-func (q *queue) insert(it *item) {
-	q.floors.Apply(&it.Score)
-	at, _ := slices.BinarySearchFunc(q.items, it, ahead)
-	q.items = slices.Insert(q.items, at, it)
 }
 
 // assess returns a group's Problem, or nil if it has none. failing is when its

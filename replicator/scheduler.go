@@ -1,6 +1,7 @@
 package replicator
 
 import (
+	"maps"
 	"slices"
 	"time"
 
@@ -114,7 +115,7 @@ func (sc *Scheduler) Next(r *metadb.Reader, v *fleet.View, now Situation) Decisi
 	var d Decision
 	var open bool
 	if d.Bandwidth, open = v.Config.Repair.BandwidthAt(v.Now); r.Facts().RepairPaused || !open && !sc.request.Now {
-		for id := range sc.running {
+		for _, id := range slices.Sorted(maps.Keys(sc.running)) {
 			sc.cancel(id, &d)
 		}
 		return d
@@ -153,6 +154,9 @@ func (sc *Scheduler) refresh(r *metadb.Reader, v *fleet.View, rerank bool) {
 			sc.total, sc.queued = sc.total+it.Bytes*int64(len(it.targets)), sc.queued+it.Blobs
 		}
 	}
+	// A newcomer is scored as at the last ranking, or its age would count for more than the others'.
+	now := v.Now
+	v.Now = sc.queue.at
 	for _, id := range sc.revisit {
 		g, exists := r.GroupOf(id)
 		if !exists {
@@ -170,7 +174,7 @@ func (sc *Scheduler) refresh(r *metadb.Reader, v *fleet.View, rerank bool) {
 			}
 		}
 	}
-	sc.revisit = nil
+	sc.revisit, v.Now = nil, now
 }
 
 func (sc *Scheduler) startable(it *item) bool {

@@ -3,6 +3,7 @@ package replicator
 import (
 	"cmp"
 	"maps"
+	"reflect"
 	"slices"
 
 	"github.com/gems-archive/gems/internal/archive"
@@ -77,7 +78,8 @@ func (t turn) take(it *item) (finished, full bool) {
 func (t turn) jobFor(it *item, p *progress, b metadb.Blob) (Job, bool) {
 	_, running := t.running[b.ID]
 	resting := t.background && t.avoid[b.ID] == 0 && t.view.Now.Before(t.failures[b.ID].NextTry)
-	if running || resting || t.spent[b.ID] || len(b.Demands) == 0 || b.Journal != it.Journal {
+	// The id of a group that has emptied may have gone to another.
+	if running || resting || t.spent[b.ID] || !reflect.DeepEqual(b.Holding, it.Holding) {
 		return Job{}, false
 	}
 	j := Job{CopyJob: archive.CopyJob{Blob: b, Avoid: t.avoid[b.ID], Urgent: t.request.Now}, Score: it.Score, remedy: it.remedy, since: it.since}
@@ -132,7 +134,9 @@ func (t turn) makeRoom(j Job) bool {
 	}
 	inTheWay = slices.DeleteFunc(inTheWay, func(other Job) bool { return !t.outranks(j.Score, other) })
 	if len(inTheWay) > 0 && len(t.cancelled) == 0 {
-		t.cancel(slices.MinFunc(inTheWay, func(a, b Job) int { return cmp.Compare(t.Sent(a.Blob.ID), t.Sent(b.Blob.ID)) }).Blob.ID, t.Decision)
+		t.cancel(slices.MinFunc(inTheWay, func(a, b Job) int {
+			return cmp.Or(cmp.Compare(t.Sent(a.Blob.ID), t.Sent(b.Blob.ID)), cmp.Compare(a.Blob.ID, b.Blob.ID))
+		}).Blob.ID, t.Decision)
 	}
 	return false
 }
