@@ -38,8 +38,9 @@ linters:
 
     # Imports run one way:
     #
-    #   cmd → api → engine → auditor, replicator, gc → archive
+    #   cmd → api → engine → auditor, replicator, gc → archive → fleet
     #       → transfer, journal, metadb → store, policies
+    #   cmd → sim → engine, and engine → notify
     #
     # Every layer may use config, blob and client, and tests may import upwards.
     # In lax mode the longest matching prefix wins, so each layer is denied the
@@ -51,6 +52,12 @@ linters:
           files: ["${config-path}/internal/api/**", "!$test"]
           deny:
             - {pkg: github.com/gems-archive/gems/cmd, desc: api lies below cmd}
+        sim:
+          list-mode: lax
+          files: ["${config-path}/internal/sim/**", "!$test"]
+          deny:
+            - {pkg: github.com/gems-archive/gems/cmd, desc: sim lies below cmd}
+            - {pkg: github.com/gems-archive/gems/internal/api, desc: sim drives the roles directly}
         engine:
           list-mode: lax
           files: ["${config-path}/internal/engine/**", "!$test"]
@@ -70,6 +77,7 @@ linters:
             - github.com/gems-archive/gems/internal/journal
             - github.com/gems-archive/gems/internal/transfer
             - github.com/gems-archive/gems/metadb
+            - github.com/gems-archive/gems/internal/fleet
             - github.com/gems-archive/gems/internal/archive
           deny:
             - {pkg: github.com/gems-archive/gems, desc: roles meet in the catalog and import only the layers below}
@@ -86,8 +94,32 @@ linters:
             - github.com/gems-archive/gems/internal/journal
             - github.com/gems-archive/gems/internal/transfer
             - github.com/gems-archive/gems/metadb
+            - github.com/gems-archive/gems/internal/fleet
           deny:
             - {pkg: github.com/gems-archive/gems, desc: archive lies below the roles}
+        fleet:
+          list-mode: lax
+          files: ["${config-path}/internal/fleet/**", "!$test"]
+          allow:
+            - github.com/gems-archive/gems/client
+            - github.com/gems-archive/gems/internal/blob
+            - github.com/gems-archive/gems/internal/config
+            - github.com/gems-archive/gems/internal/version
+            - github.com/gems-archive/gems/policies
+            - github.com/gems-archive/gems/internal/store
+            - github.com/gems-archive/gems/internal/journal
+            - github.com/gems-archive/gems/internal/transfer
+            - github.com/gems-archive/gems/metadb
+          deny:
+            - {pkg: github.com/gems-archive/gems, desc: fleet lies below archive}
+        notify:
+          list-mode: lax
+          files: ["${config-path}/internal/notify/**", "!$test"]
+          allow:
+            - github.com/gems-archive/gems/internal/config
+            - github.com/gems-archive/gems/internal/version
+          deny:
+            - {pkg: github.com/gems-archive/gems, desc: notify only delivers}
         metadb:
           list-mode: lax
           files: ["${config-path}/metadb/**", "!$test"]

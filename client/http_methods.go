@@ -120,3 +120,8 @@ func (r *Remote) Risk(ctx context.Context, req RiskRequest) (RiskReport, error) 
 func (r *Remote) Snapshot(ctx context.Context) (Snapshot, error) {
 	return callRemote[Snapshot](ctx, r, "Snapshot", wire.None{}, NoProgress)
 }
+
+// TestNotify implements Service.
+func (r *Remote) TestNotify(ctx context.Context) (NotifyReport, error) {
+	return callRemote[NotifyReport](ctx, r, "TestNotify", wire.None{}, NoProgress)
+}

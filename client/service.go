@@ -51,6 +51,8 @@ type Service interface {
 	Usage(ctx context.Context, req UsageRequest) (Usage, error)
 	// Log returns recent events, oldest first.
 	Log(ctx context.Context, req LogRequest) ([]Event, error)
+	// TestNotify sends a test message on every channel that is configured.
+	TestNotify(ctx context.Context) (NotifyReport, error)
 
 	// Audit compares the stores with the catalog.
 	Audit(ctx context.Context, req AuditRequest, progress ProgressFunc) (AuditReport, error)

@@ -28,6 +28,9 @@ type app struct {
 	configFlag string
 	json       bool
 
+	// ownFolders are the state folder and the directory stores, once the archive is open.
+	ownFolders []string
+
 	// started is set once the command line is accepted; any error before is bad usage.
 	started bool
 	// answered is set once stdout holds the JSON document, so that no second one follows.
@@ -80,6 +83,10 @@ func (a *app) fail(err error) {
 	if a.json && !a.answered {
 		a.out.document(describeError(err))
 	}
+	a.warnError(err)
+}
+
+func (a *app) warnError(err error) {
 	prefix := "gemsctl: "
 	for line := range strings.SplitSeq(strings.TrimSpace(err.Error()), "\n") {
 		a.warn("%s%s", prefix, line)

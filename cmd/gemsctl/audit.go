@@ -22,7 +22,7 @@ only sampled, unless --store names it or --priced is given. Exits as status woul
   gemsctl audit --verify --store nas`,
 		Args: takes(0, 0),
 		RunE: a.action(func(ctx context.Context, _ []string) error {
-			report, err := callLong(ctx, a, client.Service.Audit, req)
+			report, err := callAndAlert(ctx, a, client.Service.Audit, req)
 			if err != nil {
 				return err
 			}
@@ -72,10 +72,11 @@ func (a *app) repairCommand() *cobra.Command {
 		Long: `Work through the known problems, worst first, and return when nothing more can be
 done now. "audit" finds new ones. Exits as status would.`,
 		Example: `  gemsctl repair
-  gemsctl repair --now --limit 500GB`,
-		Args: takes(0, 0),
+  gemsctl repair --now --limit 500GB
+  gemsctl repair pause`,
+		Args: knownSubcommand,
 		RunE: a.action(func(ctx context.Context, _ []string) error {
-			report, err := callLong(ctx, a, client.Service.Repair, req)
+			report, err := callAndAlert(ctx, a, client.Service.Repair, req)
 			if err != nil {
 				return err
 			}
@@ -94,7 +95,22 @@ done now. "audit" finds new ones. Exits as status would.`,
 			return nil
 		}),
 	}
-	cmd.Flags().BoolVar(&req.Now, "now", false, "wait neither for unreachable stores to return nor between attempts")
+	cmd.Flags().BoolVar(&req.Now, "now", false, "do not wait for unreachable stores to return, a window to open or repair.gems.threshold")
 	parsedFlag(cmd, &req.Limit, "limit", "start copies until `SIZE` is under way, and finish those", parseLimit)
+	cmd.AddCommand(
+		a.steerCommand(client.PauseRepairs, &cobra.Command{
+			Use:   "pause",
+			Short: "Stop all repairs until they are resumed",
+			Long: `Stop all repairs, even those that are running, until "repair resume". The pause
+outlasts a restart. Audits, put and get go on.`,
+			Example: "  gemsctl repair pause",
+			Args:    takes(0, 0),
+		}),
+		a.steerCommand(client.ResumeRepairs, &cobra.Command{
+			Use:     "resume",
+			Short:   "Let repairs run again",
+			Example: "  gemsctl repair resume",
+			Args:    takes(0, 0),
+		}))
 	return cmd
 }

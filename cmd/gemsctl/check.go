@@ -25,7 +25,7 @@ copy, and 3 for files below their rule.`,
 				return err
 			}
 			report, err := ask(ctx, a, reading, func(ctx context.Context, svc client.Service, progress client.ProgressFunc) (client.CheckReport, error) {
-				opts.Progress = progress
+				opts.Progress, opts.OwnFolders = progress, a.ownFolders
 				return client.Check(ctx, svc, args[0], path, opts)
 			})
 			if err != nil {

@@ -83,6 +83,12 @@ func (a *app) withService(ctx context.Context, need access, use func(context.Con
 	if err != nil {
 		return err
 	}
+	a.ownFolders = []string{cfg.StateDir, config.ThroughLinks(cfg.StateDir)}
+	for _, s := range cfg.Stores {
+		if s.Kind == config.KindDir {
+			a.ownFolders = append(a.ownFolders, s.URL)
+		}
+	}
 	conn, err := a.connect(ctx, cfg, need)
 	if err != nil {
 		return err

@@ -38,11 +38,16 @@ reclaimable. Days left assume that a store keeps growing as it has lately.`,
 	}
 }
 
+// tenYears is in days. A forecast beyond it means nothing.
+const tenYears = 3650
+
 func printStoreUsage(p *printer, stores []client.StoreUsage) {
 	rows := [][]string{{"STORE", "USED", "LIVE", "TRASH", "SURPLUS", "RECLAIMABLE", "JOURNAL", "ROOM", "GROWTH/DAY", "DAYS LEFT"}}
 	for _, s := range stores {
 		daysLeft := "-"
-		if s.DaysLeft != nil {
+		if s.DaysLeft != nil && *s.DaysLeft > tenYears {
+			daysLeft = fmt.Sprint(">", tenYears)
+		} else if s.DaysLeft != nil {
 			daysLeft = fmt.Sprintf("%.0f", *s.DaysLeft)
 		}
 		rows = append(rows, []string{

@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"math"
 	"strconv"
 	"strings"
 	"time"
@@ -86,6 +87,20 @@ func relative(t, now time.Time) string {
 		return "never"
 	}
 	return humanize.RelTime(t, now, "ago", "from now")
+}
+
+// span writes a length of time in the unit that suits it.
+func span(seconds float64) string {
+	unit, length := "second", 1.0
+	switch {
+	case seconds >= 3*86400:
+		unit, length = "day", 86400
+	case seconds >= 3*3600:
+		unit, length = "hour", 3600
+	case seconds >= 120:
+		unit, length = "minute", 60
+	}
+	return count(int64(math.Round(seconds/length)), unit)
 }
 
 // tense picks the words for what was done or, in a dry run, would be.

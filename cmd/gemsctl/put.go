@@ -29,9 +29,12 @@ It exits 1 if a file was left out, and 3 if all are stored but some lack copies.
 				need = reading
 			}
 			report, err := ask(ctx, a, need, func(ctx context.Context, svc client.Service, progress client.ProgressFunc) (client.UploadReport, error) {
-				opts.Progress = progress
+				opts.Progress, opts.OwnFolders = progress, a.ownFolders
 				return client.Upload(ctx, svc, args[0], opts)
 			})
+			for _, own := range report.OwnFolders {
+				a.warn("left out: %s: it is a store or the state folder of this archive", name(own))
+			}
 			a.warnFiles("grew", report.Grew, report.MoreGrew)
 			a.warnFiles("not stored", report.Failed, report.MoreFailed)
 			if err != nil {

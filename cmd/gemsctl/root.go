@@ -58,7 +58,8 @@ otherwise does the work itself.
 	section("Setting up", a.demoCommand(), a.initCommand(), a.serviceCommand())
 	section("Files", a.putCommand(), a.getCommand(), a.lsCommand(), a.whereCommand(), a.checkCommand(),
 		a.mvCommand(), a.rmCommand(), a.undeleteCommand())
-	section("Health", a.statusCommand(), a.problemsCommand(), a.auditCommand(), a.repairCommand(), a.logCommand())
+	section("Health", a.statusCommand(), a.problemsCommand(), a.auditCommand(), a.repairCommand(), a.logCommand(),
+		a.riskCommand(), a.simulateCommand(), a.notifyCommand())
 	section("Stores and space", a.storeCommand(), a.rebalanceCommand(), a.dfCommand(), a.gcCommand())
 	section("Recovery", a.recoverCommand(), a.takeoverCommand())
 	root.AddCommand(a.versionCommand())

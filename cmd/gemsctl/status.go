@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -53,6 +52,7 @@ func verdict(h client.Health) string {
 
 func printStatus(p *printer, status client.Status, now time.Time) {
 	p.line("%s", verdict(status.Health))
+	printOutlook(p, status)
 	p.blank()
 	printStores(p, status, now)
 
@@ -72,7 +72,11 @@ func printStatus(p *printer, status client.Status, now time.Time) {
 		p.line("and `gemsctl repair`. `gemsctl service install` sets it up.")
 		return
 	}
-	p.line("gemsd is running and repairs what it finds.")
+	if status.RepairPaused {
+		p.line("gemsd is running, but only audits.")
+	} else {
+		p.line("gemsd is running and repairs what it finds.")
+	}
 	var runs [][]string
 	for _, run := range status.Schedule {
 		runs = append(runs, []string{"  next " + run.Job, stamp(run.Next), relative(run.Next, now)})
@@ -80,12 +84,31 @@ func printStatus(p *printer, status client.Status, now time.Time) {
 	p.table(runs)
 }
 
+// printOutlook says when everything will be safe.
+func printOutlook(p *printer, status client.Status) {
+	switch {
+	case status.RepairPaused:
+		p.line("Repairs are PAUSED, until `gemsctl repair resume`.")
+	case status.DegradedFiles+status.UnavailableFiles == 0:
+	case status.SafeInSeconds == nil:
+		p.line("Repairs cannot make everything safe without a person; the problems below say why.")
+	case status.Daemon:
+		p.line("Everything should be safe in about %s.", span(max(*status.SafeInSeconds, 1)))
+	default:
+		p.line("With gemsd or `gemsctl repair`, everything should be safe in about %s.", span(max(*status.SafeInSeconds, 1)))
+	}
+}
+
 func printStores(p *printer, status client.Status, now time.Time) {
 	rows := [][]string{{"STORE", "STATE", "USED", "ROOM", "LAST AUDIT", "OLDEST CHECK", "COST/MONTH"}}
 	var reasons []string
 	for _, s := range status.Stores {
+		left := room(s.RoomBytes)
+		if s.State == client.StoreUnreachable {
+			left = "-"
+		}
 		rows = append(rows, []string{
-			s.Name, string(s.State), size(s.UsedBytes), room(s.RoomBytes),
+			s.Name, string(s.State), size(s.UsedBytes), left,
 			relative(s.LastListed, now), oldestCheck(s, now), money(s.MonthlyCost),
 		})
 		if s.Reason != "" {
@@ -121,59 +144,4 @@ func money(cost float64) string {
 		return "<0.01"
 	}
 	return fmt.Sprintf("%.2f", cost)
-}
-
-func (a *app) problemsCommand() *cobra.Command {
-	var req client.ProblemsRequest
-	cmd := &cobra.Command{
-		Use:     "problems",
-		Short:   "List what is wrong, worst first, and why each thing waits",
-		Example: "  gemsctl problems --all",
-		Args:    takes(0, 0),
-		RunE: a.action(func(ctx context.Context, _ []string) error {
-			problems, err := call(ctx, a, reading, client.Service.Problems, req)
-			if err != nil {
-				return err
-			}
-			a.show(problems, func(p *printer) {
-				if len(problems) == 0 {
-					p.line("No problems.")
-				}
-				printProblems(p, problems, a.now())
-			})
-			return nil
-		}),
-	}
-	cmd.Flags().BoolVar(&req.All, "all", false, "list each problem's paths and failed repairs, and unknown objects on the stores")
-	return cmd
-}
-
-func problemHeadline(problem client.Problem, now time.Time) string {
-	parts := []string{string(problem.Kind)}
-	if problem.Files > 0 {
-		parts = append(parts, amount(problem.Files, problem.Bytes))
-	}
-	if !problem.Since.IsZero() {
-		parts = append(parts, "found "+relative(problem.Since, now))
-	}
-	return strings.Join(parts, ", ")
-}
-
-func printProblems(p *printer, problems []client.Problem, now time.Time) {
-	for i, problem := range problems {
-		if i > 0 {
-			p.blank()
-		}
-		p.line("%s", problemHeadline(problem, now))
-		p.line("  %s", problem.Reason)
-		for _, path := range problem.Paths {
-			p.line("    %s", name(path))
-		}
-		if more := problem.Files - int64(len(problem.Paths)); more > 0 && len(problem.Paths) > 0 {
-			p.line("    and %d more", more)
-		}
-		for _, attempt := range problem.History {
-			p.line("  repair failed %s: %s", stamp(attempt.Time), attempt.Error)
-		}
-	}
 }

@@ -30,6 +30,7 @@ func (s *server) route(svc client.Service) {
 	unary(s, "Snapshot", withoutRequest(svc.Snapshot))
 	unary(s, "Usage", svc.Usage)
 	unary(s, "Log", svc.Log)
+	unary(s, "TestNotify", withoutRequest(svc.TestNotify))
 
 	watched(s, "Audit", svc.Audit)
 	watched(s, "Repair", svc.Repair)

@@ -57,14 +57,6 @@ func decodeAs[T any](source string, data []byte, withLines bool) (*T, error) {
 	if err != nil {
 		return nil, err
 	}
-	return decodeNodeAs[T](top, root, withLines)
-}
-
-func decodeNode(top place, root *yaml.Node, withLines bool) (*document, error) {
-	return decodeNodeAs[document](top, root, withLines)
-}
-
-func decodeNodeAs[T any](top place, root *yaml.Node, withLines bool) (*T, error) {
 	w := walker{withLines: withLines}
 	settings := w.mapping(root, reflect.TypeFor[T](), top)
 	if w.err != nil {
@@ -72,7 +64,7 @@ func decodeNodeAs[T any](top place, root *yaml.Node, withLines bool) (*T, error)
 	}
 	v := viper.New()
 	var doc T
-	err := errors.Join(v.MergeConfigMap(settings), v.UnmarshalExact(&doc, func(c *mapstructure.DecoderConfig) {
+	err = errors.Join(v.MergeConfigMap(settings), v.UnmarshalExact(&doc, func(c *mapstructure.DecoderConfig) {
 		c.TagName, c.WeaklyTypedInput, c.DecodeHook = "key", false, nil
 	}))
 	if err != nil {

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/go-json-experiment/json"
-	"go.yaml.in/yaml/v3"
 
 	"github.com/gems-archive/gems/policies"
 )
@@ -107,17 +106,4 @@ func TestNotifyStaysOutOfTheJournal(t *testing.T) {
 	restored, err := Load(path)
 	check(t, err)
 	equal(t, restored.Notify.Command, nil)
-}
-
-func TestSectionsOfAnotherFile(t *testing.T) {
-	var file struct{ Repair, Rules, Absent yaml.Node }
-	check(t, yaml.Unmarshal([]byte("rules: [{name: r, copies: 2, value: 3}]\nrepair: {gems: {threshold: x}}"), &file))
-	rules, err := ReadRules("s.yaml", &file.Rules)
-	check(t, err)
-	equal(t, rules, policies.Rules{{Name: "r", Copies: 2, MinCopies: 2, Sites: 1, Value: 3}})
-	_, err = ReadRepair("s.yaml", &file.Repair)
-	refused(t, err, "s.yaml:2: repair.gems.threshold")
-	repair, err := ReadRepair("s.yaml", &file.Absent)
-	check(t, err)
-	equal(t, repair, mustLoad(t, twoStores).Repair)
 }

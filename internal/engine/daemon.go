@@ -59,12 +59,16 @@ func (j job) next(cfg *config.Config, facts metadb.Facts, now time.Time) time.Ti
 	return j.schedule(cfg).Next(last)
 }
 
-// Run audits on schedule and repairs continuously, until ctx ends.
+// Run audits on schedule, repairs continuously and calls a person when needed, until ctx ends.
 func (e *Engine) Run(ctx context.Context) error {
 	var loops sync.WaitGroup
 	loops.Go(func() { e.watch(ctx) })
 	loops.Go(func() { e.mend(ctx) })
 	loops.Go(func() { e.auditReturns(ctx) })
+	loops.Go(func() { e.keepHeartbeat(ctx) })
+	for _, channel := range alertChannels {
+		loops.Go(func() { e.keepAlerting(ctx, channel) })
+	}
 	for _, j := range e.jobs() {
 		loops.Go(func() { e.keepSchedule(ctx, j) })
 	}

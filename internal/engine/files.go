@@ -32,12 +32,17 @@ func (e *Engine) Offer(ctx context.Context, req client.OfferRequest) (client.Off
 	if err := cmp.Or(checkBatch(len(req.Files)), e.checkRules(ctx, e.archive.Fleet.Config())); err != nil {
 		return client.OfferReply{}, err
 	}
-	if req.Purpose == client.ToStore {
-		if err := e.followRules(ctx); err != nil {
-			return client.OfferReply{}, err
-		}
+	if req.Purpose != client.ToStore {
+		return e.archive.Offer(ctx, req)
 	}
-	return e.archive.Offer(ctx, req)
+	if err := e.followRules(ctx); err != nil {
+		return client.OfferReply{}, err
+	}
+	reply, err := e.archive.Offer(ctx, req)
+	if err != nil {
+		return reply, err
+	}
+	return reply, e.notePut(ctx, req.Files, reply.Verdicts)
 }
 
 // Fit implements client.Service.
