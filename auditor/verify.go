@@ -86,9 +86,10 @@ func (p *pass) verify(ctx context.Context, m fleet.Member, audit *client.StoreAu
 			return err
 		}
 		for i, f := range findings {
-			if f.State == metadb.Good || f.State == metadb.Corrupt {
+			switch f.State {
+			case metadb.Good, metadb.Corrupt:
 				audit.VerifiedBytes += blobs[i].Size
-			} else if f.State == "" {
+			case "":
 				audit.Unreachable++
 			}
 		}

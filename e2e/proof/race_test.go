@@ -2,6 +2,7 @@ package proof
 
 import (
 	"os"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -52,6 +53,25 @@ func TestTrimRaces(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestHigherCountFollowsARepack(t *testing.T) {
+	l := newLab(t, 3, rule("rest", 2))
+	kept := l.file("kept", 100)
+	l.store(kept, l.file("removed", 100))
+	l.check(l.do(l.remove("removed")))
+	l.wait(11)
+	// gc runs while put is looking for the copies of the old pack.
+	gc, collected := l.gc(true), make(chan error, 1)
+	var once sync.Once
+	l.inject(func(_ *disk, op storetest.Op, _ string) storetest.Fault {
+		if op == storetest.OpStat {
+			once.Do(func() { collected <- gc.run() })
+		}
+		return storetest.Fault{}
+	})
+	l.check(l.do(command{gc.name, gc.effect, func() error { return <-collected }}, l.put(client.PutOptions{Copies: 3}, kept)))
+	l.check(l.shortage(map[string]bool{}))
 }
 
 // reloading is a source that has the rules changed before its third file.

@@ -147,7 +147,8 @@ func (a *Archive) run(ctx context.Context, e errand, sink client.Sink, lost func
 	if err != nil {
 		return err
 	}
-	missing, cause := e.members, error(nil)
+	var missing []blob.Member
+	var cause error
 	if len(e.members) == 0 {
 		var buffer *blob.Buffer
 		if buffer, cause = a.readWhole(ctx, v, e.blob, v.Known); cause == nil {

@@ -151,15 +151,16 @@ func (o *offer) store(ctx context.Context, blobs map[blob.Hash]metadb.Blob) erro
 	}
 	return o.changing(ctx, func(w *writer) error {
 		w.firstCopy, w.written = o.FirstCopy, &o.written
-		for _, b := range blobs {
-			w.owe(b)
-		}
 		var records []metadb.Record
 		if err := o.DB.View(ctx, func(r *metadb.Reader) {
 			records = r.Records(slices.Collect(maps.Keys(o.changed)))
-			r.Locate(records)
+			// gc may have moved the files to other packs since they were judged.
+			maps.Copy(blobs, r.Locate(records))
 		}); err != nil {
 			return err
+		}
+		for _, b := range blobs {
+			w.owe(b)
 		}
 		for i := range records {
 			old, f := &records[i], o.changed[records[i].ID]
@@ -170,9 +171,13 @@ func (o *offer) store(ctx context.Context, blobs map[blob.Hash]metadb.Blob) erro
 }
 
 func (o *offer) grade(r *metadb.Reader) {
-	s := o.SurveyIn(r)
+	s, units := o.SurveyIn(r), map[client.FileID]metadb.Unit{}
+	for _, f := range r.Records(slices.Collect(maps.Keys(o.changed))) {
+		units[f.ID] = f.Unit
+	}
 	for i := range o.held {
 		f, verdict := &o.held[i], &o.Verdicts[o.heldAt[i]]
+		f.Unit = cmp.Or(units[f.ID], f.Unit)
 		f.Rule = verdict.Rule
 		if o.Purpose == client.ToStore {
 			f.Copies = cmp.Or(o.Copies, f.Copies)
