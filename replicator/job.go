@@ -91,19 +91,21 @@ func (sc *Scheduler) Conclude(ctx context.Context, a *archive.Archive, done Resu
 	report.Failures++
 	a.Log.Warn().Str("object", done.Blob.Object()).Err(done.Err).Msg("repair failed")
 	return a.DB.Update(ctx, func(tx *metadb.Tx) {
-		// A store that has gone or filled up is no fault of this blob's, which is
-		// tried again as soon as the stores allow.
-		v := a.Fleet.ViewIn(tx.Reader)
+		v, f := a.Fleet.ViewIn(tx.Reader), sc.failures[id]
 		b, _ := tx.Blob(id)
+		f.Blob, f.Group, f.Since = id, b.Group, earliest(f.Since, done.since)
+		defer func() {
+			sc.failures[id] = f
+			tx.SetFailure(f)
+		}()
+		// A store that has gone or filled up is no fault of this blob's, which keeps
+		// its age and is tried again as soon as the stores allow.
 		if done.remedy == copying && (!v.Writable().Has(done.Target) || b.Present()&v.Reachable == 0) {
 			return
 		}
-		f := sc.failures[id]
-		f.Blob, f.Group, f.Since, f.Attempts = id, b.Group, earliest(f.Since, done.since), f.Attempts+1
+		f.Attempts++
 		f.NextTry = v.Now.Add(min(firstRetry<<min(f.Attempts-1, 20), lastRetry))
 		f.History = append(f.History[max(len(f.History)-maxHistory+1, 0):], client.Attempt{Time: v.Now, Error: done.Err.Error()})
-		sc.failures[id] = f
-		tx.SetFailure(f)
 		tx.Log(metadb.Event{Event: client.Event{Actor: client.Caller(ctx), Action: "failed", Blob: b.Hash, Reason: done.Err.Error()}})
 	})
 }

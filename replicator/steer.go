@@ -82,7 +82,7 @@ func SafeIn(r *metadb.Reader, v *fleet.View, groups []metadb.Group) (time.Durati
 	var wait time.Duration
 	failing := map[metadb.GroupID]bool{}
 	for _, f := range failures {
-		failing[f.Group] = true
+		failing[f.Group] = failing[f.Group] || f.Attempts > 0
 	}
 	for _, it := range rank(&eventually, groups, nil).items {
 		if it.Chore || it.Journal {
