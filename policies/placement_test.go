@@ -23,7 +23,7 @@ func drawArchive(t *rapid.T) (*policies.World, policies.Holding) {
 			Used: rapid.Int64Range(0, 110).Draw(t, "used"), Limit: 100, Priced: rapid.Bool().Draw(t, "priced"),
 		}
 	}
-	rare := func(label string) policies.Set { return drawSet(t, label, w.Known) & drawSet(t, label, w.Known) }
+	rare := func(label string) policies.Set { return drawSet(t, label, drawSet(t, label, w.Known)) }
 	w.Reachable, w.Paused, w.Draining, w.Refusing = w.Known&^rare("down"), rare("paused"), rare("draining"), rare("refusing")
 	w.InGrace = drawSet(t, "grace", w.Known&^w.Reachable)
 	h := policies.Holding{Good: w.Known &^ rare("lacking")}
