@@ -68,23 +68,21 @@ func (r *run) arm(i int) {
 
 // strike lets the failures that are due happen, and the outages end that are over.
 func (r *run) strike(ctx context.Context) error {
-	changed := r.down != r.probed
+	strikes := func(w wave) bool { return r.due(w.next) || r.sent >= w.after }
+	if r.down == r.probed && !slices.ContainsFunc(r.waves, func(w wave) bool { return strikes(w) || r.due(w.returns) }) {
+		return nil
+	}
+	if err := r.sample(ctx); err != nil {
+		return err
+	}
 	for i := range r.waves {
-		w := &r.waves[i]
-		if r.due(w.returns) {
-			w.returns, changed = time.Time{}, true
+		if r.due(r.waves[i].returns) {
+			r.waves[i].returns = time.Time{}
 			r.settleDown()
 		}
-		if r.due(w.next) || r.sent >= w.after {
-			if err := r.sample(ctx); err != nil {
-				return err
-			}
+		if strikes(r.waves[i]) {
 			r.hit(i)
-			changed = true
 		}
-	}
-	if !changed {
-		return nil
 	}
 	returned := r.probed &^ r.down
 	r.probed, r.news = r.down, true

@@ -35,11 +35,11 @@ func timeUnit(seconds float64) (length float64, name string) {
 	case seconds >= 2*86400:
 		return 86400, "days"
 	case seconds >= 2*3600:
-		return 3600, "hours"
+		return 3600, "h"
 	case seconds >= 2*60:
-		return 60, "minutes"
+		return 60, "min"
 	}
-	return 1, "seconds"
+	return 1, "s"
 }
 
 // Span writes a virtual time for people.
@@ -177,7 +177,7 @@ func Plot(results []Result) []byte {
 		x := float64(marginLeft + column*columnWidth)
 		c.text(x, 60, heading(14), string(r.Priority))
 		c.text(x, 77, `font-size="12"`, verdict(r))
-		c.text(x+panelWidth/2, float64(height-12), `text-anchor="middle"`, unitName)
+		c.text(x+panelWidth/2, float64(height-12), `text-anchor="middle"`, "time ("+unitName+")")
 	}
 	for row, ch := range charts {
 		y := float64(marginTop + row*rowHeight + 26)
@@ -207,7 +207,7 @@ func verdict(r Result) string {
 	case r.WastedCopies > 0:
 		return humanize.Comma(r.WastedCopies) + " copies wasted"
 	case r.IrreplaceableSecondsToSafety != nil:
-		return "irreplaceable safe after " + Span(*r.IrreplaceableSecondsToSafety)
+		return "irreplaceable safe in " + Span(*r.IrreplaceableSecondsToSafety)
 	}
 	return humanize.Comma(r.End.IrreplaceableAtRisk) + " irreplaceable still at risk"
 }
@@ -215,7 +215,7 @@ func verdict(r Result) string {
 func (c *canvas) legend(ch chart, y float64) {
 	c.text(16, y, heading(12), ch.title)
 	for i, line := range ch.curves {
-		if x := float64(130 + 170*i); line.name != "" {
+		if x := float64(130 + 190*i); line.name != "" {
 			c.add(`<path d="M%.0f %.0fh18" stroke="%s" stroke-width="2.5"/>`, x, y-4, line.colour)
 			c.text(x+24, y, `font-size="12"`, line.name)
 		}
@@ -234,11 +234,15 @@ func (c *canvas) panel(ch chart, r Result, values axis, left, top float64) {
 	for _, tick := range c.time.ticks() {
 		c.text(x(tick*c.unit), top+panelHeight+15, `text-anchor="middle"`, shortNumber(tick))
 	}
-	for _, line := range ch.curves {
+	for i, line := range ch.curves {
 		var points []string
 		for _, s := range r.Timeline {
 			points = append(points, fmt.Sprintf("%.1f,%.1f", x(s.Seconds), y(line.value(s))))
 		}
-		c.add(`<polyline points="%s" fill="none" stroke="%s" stroke-width="2" stroke-linejoin="round"/>`, strings.Join(points, " "), line.colour)
+		// The first curve is shaded, so that it shows even where the next lies on it.
+		if i == 0 {
+			c.add(`<polygon points="%.1f,%.1f %s %.1f,%.1[2]f" fill="%[5]s" fill-opacity="0.15"/>`, left, y(0), strings.Join(points, " "), x(r.End.Seconds), line.colour)
+		}
+		c.add(`<polyline points="%s" fill="none" stroke="%s" stroke-width="1.6" stroke-linejoin="round"/>`, strings.Join(points, " "), line.colour)
 	}
 }

@@ -41,8 +41,10 @@ type Result struct {
 	// Stopped says that the scenario ended the run before repairs had settled.
 	Stopped bool `json:"stopped"`
 
-	End      Sample   `json:"end"`
-	Timeline []Sample `json:"timeline"`
+	// FirstCopies shows how repairs began, in order.
+	FirstCopies []Copy   `json:"first_copies"`
+	End         Sample   `json:"end"`
+	Timeline    []Sample `json:"timeline"`
 }
 
 // Wave is how a failure of the scenario went.
@@ -52,6 +54,22 @@ type Wave struct {
 	// AtSeconds is when it first struck, or null if the run ended before.
 	AtSeconds     *float64 `json:"at_seconds"`
 	DerivableLost int64    `json:"derivable_lost"`
+}
+
+// Copy is a copy as it began.
+type Copy struct {
+	Rule  string `json:"rule"`
+	Bytes int64  `json:"bytes"`
+	// CopiesLeft counts the blob's good copies in reach.
+	CopiesLeft int    `json:"copies_left"`
+	Target     string `json:"target"`
+}
+
+func (r *run) noteStart(j replicator.Job) {
+	const listed = 20
+	if len(r.result.FirstCopies) < listed {
+		r.result.FirstCopies = append(r.result.FirstCopies, Copy{j.Blob.Demands[0].Rule, j.Blob.Size, j.Score.Copies, r.Stores[j.Target].Name})
+	}
 }
 
 // Sample is one moment of a run.
@@ -103,7 +121,7 @@ func (r *run) sample(ctx context.Context) error {
 	// The run lasts at least as long as it has, and as its missing bytes take.
 	span := min(r.elapsed()+float64(r.tally.MissingBytes)/float64(r.Bandwidth), r.Duration.Seconds())
 	r.sampleAt = r.now.Add(max(time.Duration(span/steps*float64(time.Second)), time.Second))
-	if len(r.flights) == 0 && r.tally.AtRisk == 0 {
+	if r.sampleAt = r.soonest(r.sampleAt, r.epoch.Add(r.RepairFrom), r.graceEnds); len(r.flights) == 0 && r.tally.AtRisk == 0 {
 		r.sampleAt = time.Time{}
 	}
 	s := Sample{Seconds: r.elapsed(), Tally: r.tally}

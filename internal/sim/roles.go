@@ -20,6 +20,7 @@ import (
 // flight is a job whose bytes are on their way.
 type flight struct {
 	replicator.Job
+	object          *object
 	sent            float64
 	held, cancelled bool
 }
@@ -33,7 +34,7 @@ func (r *run) mend(ctx context.Context) error {
 	for {
 		fresh := r.scheduler == nil
 		if fresh {
-			if err := r.underPressure(ctx, func() error { return gc.Relieve(ctx, r.archive) }); err != nil {
+			if err := r.underPressure(ctx, func(ctx context.Context) error { return gc.Relieve(ctx, r.archive) }); err != nil {
 				return err
 			}
 			r.scheduler = replicator.NewScheduler(client.RepairRequest{}, true)
@@ -48,7 +49,7 @@ func (r *run) mend(ctx context.Context) error {
 		}
 		used := r.tally.UsedBytes
 		r.scheduler = nil
-		if err := r.underPressure(ctx, func() error { return r.finishMoves(ctx) }); err != nil {
+		if err := r.underPressure(ctx, r.finishMoves); err != nil {
 			return err
 		}
 		if fresh && r.tally.UsedBytes == used {
@@ -58,13 +59,13 @@ func (r *run) mend(ctx context.Context) error {
 }
 
 // underPressure spares a step that has nothing to do unless a store can fill up.
-func (r *run) underPressure(ctx context.Context, step func() error) error {
+func (r *run) underPressure(ctx context.Context, step func(context.Context) error) error {
 	for id := range r.layout.Known.All() {
 		if r.layout.Stores[id].Limit != policies.Unlimited {
-			return step()
+			return step(ctx)
 		}
 	}
-	return ctx.Err()
+	return nil
 }
 
 func (r *run) finishMoves(ctx context.Context) error {
@@ -110,15 +111,14 @@ func (r *run) decide(ctx context.Context) error {
 		}
 		r.speed = float64(min(cmp.Or(d.Bandwidth, r.Bandwidth), r.Bandwidth))
 		for _, j := range d.Start {
-			if r.flights = append(r.flights, flight{Job: j}); r.opts.Started != nil {
-				r.opts.Started(j.Blob.Size, j.Blob.Demands[0].Rule)
-			}
+			r.flights = append(r.flights, flight{Job: j, object: r.byName[j.Blob.Object()]})
+			r.noteStart(j)
 		}
 		for i, f := range r.flights {
 			r.flights[i].held, r.flights[i].cancelled = slices.Contains(d.Hold, f.Blob.ID), slices.Contains(d.Cancel, f.Blob.ID)
 		}
 		running := len(r.flights)
-		err := r.land(ctx, func(f flight) bool { return f.cancelled || r.down.Has(f.Target) || f.Blob.Present()&^r.down == 0 })
+		err := r.land(ctx, func(f flight) bool { return f.cancelled || r.down.Has(f.Target) || r.intact(f.object)&^r.down == 0 })
 		if err != nil || len(r.flights) == running {
 			return err
 		}
@@ -150,8 +150,8 @@ func (r *run) land(ctx context.Context, over func(flight) bool) error {
 	for i := slices.IndexFunc(r.flights, over); i >= 0; i = slices.IndexFunc(r.flights, over) {
 		f := r.flights[i]
 		r.flights = slices.Delete(r.flights, i, i+1)
-		o, done := r.byName[f.Blob.Object()], replicator.Result{Job: f.Job, Err: replicator.ErrCancelled}
-		spare := f.Blob.Leaving == 0 && r.layout.Meets(o.need, r.intact(o))
+		done := replicator.Result{Job: f.Job, Err: replicator.ErrCancelled}
+		spare := f.Blob.Leaving == 0 && r.layout.Meets(f.object.need, r.intact(f.object))
 		if !f.cancelled {
 			done = replicator.Do(ctx, r.archive, f.Job)
 		}

@@ -36,8 +36,6 @@ type Options struct {
 	Order policies.Order
 	// ToTheEnd goes on after the last failure, even if the scenario stops there.
 	ToTheEnd bool
-	// Started, if set, is told of each copy as it begins: the size of the blob and its rule.
-	Started func(size int64, rule string)
 }
 
 // run is one play of a scenario.

@@ -1,6 +1,6 @@
 # Half the stores die at once, and the rest have no room for three copies of everything.
 stores:
-  - {name: disk, count: 12, capacity: 220GB}
+  - {name: disk, count: 12, capacity: 180GB}
 rules:
   - {name: outputs, match: "out/**", copies: 3, min_copies: 1, derivable: true}
   - {name: originals, copies: 3}
