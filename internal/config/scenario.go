@@ -1,11 +1,11 @@
 package config
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -22,6 +22,9 @@ const (
 	maxSpread         = 5
 	longestScenario   = 3650 * day
 )
+
+// someKey tells a file with content from one with only comments.
+var someKey = regexp.MustCompile(`(?m)^[^#\n]*:`)
 
 // Scenario is an archive and what befalls it, for the simulator.
 type Scenario struct {
@@ -144,7 +147,7 @@ func LoadScenario(path string, partial bool) (Scenario, error) {
 // ParseScenario reads and checks a scenario. A partial one needs no stores or files.
 func ParseScenario(source string, data []byte, partial bool) (Scenario, error) {
 	doc, err := decodeAs[scenarioDocument](source, data, true)
-	if len(bytes.TrimSpace(data)) == 0 || err == nil && !partial && (len(doc.Stores) == 0 || len(doc.Files) == 0) {
+	if !someKey.Match(data) || err == nil && !partial && (len(doc.Stores) == 0 || len(doc.Files) == 0) {
 		err = place{source: source}.errorf("a scenario needs stores and files, like `stores: [{name: disk, count: 5}]` and `files: [{path: raw/a, count: 100, size: 1GB}]`")
 	}
 	if err != nil {

@@ -176,12 +176,12 @@ func TestAMalformedScenarioNamesItsLineAndCause(t *testing.T) {
 	const good = "stores: [{name: a, count: 3, capacity: 1GB}]\nfiles: [{path: x, size: 1MB}]\n"
 	const row = "{missing: 1, wanted: 2, age: 1h, size: 1MB, priority: 5}, "
 	for text, want := range map[string]string{
-		"":                            "needs stores and files",
-		"stores: [{name: a}]":         "needs stores and files",
-		good + "bandwith: 1MB":        `:3: bandwith: unknown key; did you mean "bandwidth"`,
-		good + "bandwidth: 0":         ":3: bandwidth: must be more than 0",
-		good + "datasets: 200001":     ":3: datasets: ",
-		good + "rules: [{copies: 4}]": ":3: rules[0].copies: ",
+		"# to do: all":                                                          "needs stores and files",
+		"stores: [{name: a}]":                                                   "needs stores and files",
+		good + "bandwith: 1MB":                                                  `:3: bandwith: unknown key; did you mean "bandwidth"`,
+		good + "bandwidth: 0":                                                   ":3: bandwidth: must be more than 0",
+		good + "datasets: 200001":                                               ":3: datasets: ",
+		good + "rules: [{copies: 4}]":                                           ":3: rules[0].copies: ",
 		good + "failures: [{kind: fire, count: 1, at: 0}]":                      ":3: failures[0].kind: ",
 		good + "failures: [{kind: death, count: 1}]":                            "one of at and after_copying",
 		good + "failures: [{kind: death, count: 4, at: 0}]":                     ":3: failures[0]: it strikes 4 stores, but only 3",
