@@ -1,9 +1,9 @@
 package auditor
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"maps"
 	"slices"
 	"strings"
 
@@ -31,28 +31,35 @@ type suspect struct {
 
 // list compares a store's listing with the catalog, and reports whether there was one.
 func (p *pass) list(ctx context.Context, m fleet.Member, audit *client.StoreAudit) (bool, error) {
-	// The catalog is read first, so that a copy made meanwhile is never missed.
-	expected, err := metadb.Get(ctx, p.DB, func(r *metadb.Reader) map[blob.Hash]metadb.Listed { return r.Inventory(m.ID) })
-	if err != nil {
-		return false, err
-	}
 	var suspects []suspect
 	var unlisted map[blob.Hash]metadb.Listed
-	err = p.List(ctx, m.Link, "", func() {
-		suspects, unlisted, *audit = nil, maps.Clone(expected), client.StoreAudit{}
+	var entries map[blob.Hash]string
+	var unread error
+	err := p.List(ctx, m.Link, "", func() {
+		// The catalog is read first, so that a copy made meanwhile is never missed.
+		unread = p.DB.View(ctx, func(r *metadb.Reader) { unlisted, entries = r.Inventory(m.ID), entryNames(r) })
+		suspects, *audit = nil, client.StoreAudit{Findings: client.Findings{Checked: int64(len(unlisted))}}
 	}, func(o store.Object) {
 		hash, ours := archive.HashOf(o.Name)
-		if row := expected[hash]; ours && (!row.Good || row.Size != o.Size) {
+		name, isEntry := entries[hash]
+		switch row := unlisted[hash]; {
+		case !ours:
+			if !isFixture(o.Name) {
+				addUnknown(audit, o.Name)
+			}
+		case name != o.Name && (isEntry || !strings.HasPrefix(o.Name, blob.Folder)):
+			// The right hash under another name does not stand for the copy.
 			suspects = append(suspects, suspect{hash, o.Name})
-		} else if !ours && !isFixture(o.Name) {
-			addUnknown(audit, o.Name)
+		default:
+			if delete(unlisted, hash); !row.Good || row.Size != o.Size {
+				suspects = append(suspects, suspect{hash, o.Name})
+			}
 		}
-		delete(unlisted, hash)
 	})
-	if err != nil || !p.Fleet.Confirm(ctx, m.Link) {
-		return false, ctx.Err()
+	if unread != nil || err != nil || !p.Fleet.Confirm(ctx, m.Link) {
+		audit.Checked = 0
+		return false, cmp.Or(unread, ctx.Err())
 	}
-	audit.Checked = int64(len(expected))
 	for hash := range unlisted {
 		suspects = append(suspects, suspect{hash: hash})
 	}
@@ -69,6 +76,14 @@ func (p *pass) list(ctx context.Context, m fleet.Member, audit *client.StoreAudi
 			}
 		})
 	})
+}
+
+func entryNames(r *metadb.Reader) map[blob.Hash]string {
+	names := map[blob.Hash]string{}
+	for _, e := range r.Entries(metadb.Intended, metadb.Current, metadb.Stale, metadb.Replaced) {
+		names[e.Hash] = e.Object()
+	}
+	return names
 }
 
 // isFixture reports whether an object is one of gems' own that is neither a blob nor an entry.
@@ -111,12 +126,12 @@ func (p *pass) resolve(ctx context.Context, m fleet.Member, suspects []suspect, 
 	if _, err := p.Check(ctx, m.Link, doubted, archive.Exists); err != nil {
 		return err
 	}
-	return p.settle(ctx, m, unsure)
+	return p.settle(ctx, m, unsure, audit)
 }
 
 // settle decides about copies that a crash left half recorded, or that have come
 // back. They count only once their bytes have been read.
-func (p *pass) settle(ctx context.Context, m fleet.Member, candidates []metadb.Blob) error {
+func (p *pass) settle(ctx context.Context, m fleet.Member, candidates []metadb.Blob, audit *client.StoreAudit) error {
 	for _, b := range candidates {
 		unlock, idle := p.Locks.TryExclusive(b.Hash)
 		if !idle {
@@ -124,6 +139,9 @@ func (p *pass) settle(ctx context.Context, m fleet.Member, candidates []metadb.B
 		}
 		var err error
 		if state := p.Look(ctx, m.Link, []metadb.Blob{b}, archive.Reread)[0].State; state != "" {
+			if state == metadb.Good || state == metadb.Corrupt {
+				audit.VerifiedBytes += b.Size
+			}
 			err = p.DB.Update(ctx, func(tx *metadb.Tx) {
 				if now, _ := tx.Blob(b.ID); state == metadb.Missing && now.Unsure.Has(m.ID) {
 					tx.DropCopy(b.ID, m.ID)

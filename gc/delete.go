@@ -168,7 +168,9 @@ func (p *pass) sweep(ctx context.Context) error {
 				deleted, err := p.delete(ctx, blobs, func(r *metadb.Reader, v *fleet.View, b metadb.Blob) (policies.Set, string) {
 					return p.unneeded(r, v, b, complete)
 				})
-				p.report.DeletedCopies += deleted
+				if !journal {
+					p.report.DeletedCopies += deleted
+				}
 				p.Progress(client.Progress{Phase: "deleting", Done: p.report.DeletedCopies, Items: true})
 				return err
 			}); err != nil {

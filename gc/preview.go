@@ -15,9 +15,12 @@ func (p *pass) preview(r *metadb.Reader) {
 	p.report.TrimmedCopies, p.report.FreedBytes = plan.total.copies, plan.total.bytes
 	for _, o := range r.Occupancies(expiry) {
 		g, needed := s.Group(o.Group), o.InUse+o.Retained
-		stores := g.Present() & within &^ plan.victims(s.Trim(g.Holding, g.MeanSize()))
 		if needed < o.Size || s.Mixed(g.Holding) {
-			p.report.DeletedCopies += int64(stores.Len())
+			// The blob goes as a whole, before any of its copies would be trimmed.
+			surplus := plan.victims(s.Trim(g.Holding, g.MeanSize()))
+			stores := g.Present() & within &^ surplus
+			p.report.DeletedCopies += int64((stores | surplus).Len())
+			p.report.TrimmedCopies -= int64(surplus.Len())
 			p.report.FreedBytes += (o.Size - needed) * int64(stores.Len())
 			if needed > 0 {
 				p.report.RewrittenPacks++
@@ -25,10 +28,9 @@ func (p *pass) preview(r *metadb.Reader) {
 		}
 	}
 	for _, g := range s.Groups {
-		if stores := int64((g.Present() & within).Len()); len(g.Demands) == 0 {
-			if p.report.DeletedCopies += g.Blobs * stores; !g.Journal {
-				p.report.FreedBytes += g.Bytes * stores
-			}
+		if stores := int64((g.Present() & within).Len()); len(g.Demands) == 0 && !g.Journal {
+			p.report.DeletedCopies += g.Blobs * stores
+			p.report.FreedBytes += g.Bytes * stores
 		}
 	}
 	for _, batch := range archive.Compactable(entriesInForce(r)) {

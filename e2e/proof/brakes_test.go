@@ -81,6 +81,13 @@ func TestTrimNeedsAnswers(t *testing.T) {
 	}
 }
 
+func TestDryRunForetellsDeletions(t *testing.T) {
+	l := littered(t)
+	plan, done := must(l.GC(ctx, client.GCRequest{DryRun: true, Yes: true}, quiet))(l), must(l.GC(ctx, client.GCRequest{Yes: true}, quiet))(l)
+	l.expect(done.DeletedCopies == 3 && plan.DeletedCopies == done.DeletedCopies && plan.TrimmedCopies == done.TrimmedCopies && plan.FreedBytes == done.FreedBytes,
+		"planned %+v and did %+v", plan, done)
+}
+
 func TestCapStopsAndAsks(t *testing.T) {
 	l := littered(t)
 	object := l.blobOf("kept")

@@ -132,6 +132,30 @@ func TestHopelessBlobIsParked(t *testing.T) {
 	l.expect(must(l.Status(ctx))(l).UnavailableFiles == 1, "status does not count it")
 }
 
+func TestCopyUnderAnotherNameIsMissing(t *testing.T) {
+	for name, rename := range map[string]func(object string) string{
+		"in a recycle bin": func(object string) string { return "#recycle/" + object },
+		"renumbered":       func(object string) string { return "journal/000007-000000000007-" + object[len(object)-64:] },
+		"misfiled": func(object string) string {
+			if hash := object[len(object)-64:]; !isBlob(object) {
+				return blob.Folder + hash[:2] + "/" + hash
+			}
+			return object + ".old"
+		},
+	} {
+		l := newLab(t, 2, rule("rest", 2))
+		l.store(l.file("f", 100))
+		d := l.disks[0]
+		objects := d.holdings()
+		for _, object := range objects {
+			l.plant(d, rename(object), d.Bytes(object))
+			d.Drop(object)
+		}
+		report := must(l.Audit(ctx, client.AuditRequest{}, quiet))(l)
+		l.expect(report.Missing == int64(len(objects)) && report.Unknown == report.Missing, "%s: %+v", name, report)
+	}
+}
+
 func TestUnmountedIsNotLost(t *testing.T) {
 	l := newLab(t, 2, rule("rest", 2))
 	l.store(l.file("f", 100))

@@ -3,6 +3,7 @@ package archive
 import (
 	"context"
 	"fmt"
+	"path"
 
 	"github.com/gems-archive/gems/client"
 	"github.com/gems-archive/gems/metadb"
@@ -58,8 +59,8 @@ func (a *Archive) Move(ctx context.Context, req client.MoveRequest) (report clie
 func (a *Archive) checkMove(ctx context.Context, req client.MoveRequest) error {
 	var exists, taken bool
 	err := a.DB.View(ctx, func(r *metadb.Reader) {
-		holds := func(path client.Path) bool {
-			return len(r.Page(metadb.Selection{Path: path, Shelves: liveOnly}, metadb.Position{}, 1)) > 0
+		holds := func(at client.Path) bool {
+			return len(r.Page(metadb.Selection{Path: at, Shelves: liveOnly}, metadb.Position{}, 1)) > 0
 		}
 		moving := r.Facts().Moving
 		exists, taken = holds(req.From), holds(req.To) && (moving.From != req.From || moving.To != req.To)
@@ -68,7 +69,7 @@ func (a *Archive) checkMove(ctx context.Context, req client.MoveRequest) error {
 	case err == nil && !exists:
 		return notFound(req.From)
 	case err == nil && taken:
-		return fmt.Errorf("the archive has %q already; give the whole new path, or rm that first", req.To)
+		return fmt.Errorf("the archive has %q already; give the whole new path, such as %q to move into a folder", req.To, req.To.Join(client.Path(path.Base(string(req.From)))))
 	}
 	return err
 }
@@ -85,7 +86,7 @@ func (a *Archive) checkNames(ctx context.Context, page []metadb.Record) error {
 		if reason := n.clash(&f.FileInfo); reason != "" {
 			err = fmt.Errorf("%q: %s", f.Path, reason)
 		} else if n.live[f.Path] != nil {
-			err = fmt.Errorf("the archive has %q already; rm or mv that first", f.Path)
+			err = fmt.Errorf("the archive has %q already; choose another path", f.Path)
 		}
 	}
 	return err
