@@ -210,6 +210,8 @@ type InitReport struct {
 	Archive  string      `json:"archive"`
 	StateDir string      `json:"state_dir"`
 	Stores   []StoreInit `json:"stores"`
+	// Notes are sentences about the stores that the operator should know.
+	Notes []string `json:"notes,omitempty"`
 }
 
 // StoreInit is what Init did with one store. Error is why it could not mark it.
@@ -218,6 +220,8 @@ type StoreInit struct {
 	URL   string `json:"url"`
 	New   bool   `json:"new"`
 	Error string `json:"error,omitzero"`
+	// Unreachable says why a store that was marked before does not answer now.
+	Unreachable string `json:"unreachable,omitzero"`
 }
 
 // StoreAction is a change to a store's standing.

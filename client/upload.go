@@ -39,6 +39,8 @@ type UploadReport struct {
 	SkippedFiles     int64 `json:"skipped_files"`
 	DegradedFiles    int64 `json:"degraded_files"`
 	UnavailableFiles int64 `json:"unavailable_files"`
+	// Rules counts the files that were offered under each rule, so that a mistyped pattern shows.
+	Rules map[string]int64 `json:"rules,omitempty"`
 	// Reasons say why files are below their rule.
 	Reasons    []string    `json:"reasons,omitempty"`
 	Failed     []FileError `json:"failed,omitempty"`
@@ -70,7 +72,7 @@ func Upload(ctx context.Context, svc Service, src string, opts UploadOptions) (U
 	if opts.MinAge > 0 {
 		walk.youngest = time.Now().Add(-opts.MinAge)
 	}
-	u := &uploader{svc: svc, opts: opts, walk: walk}
+	u := &uploader{svc: svc, opts: opts, walk: walk, report: UploadReport{Rules: map[string]int64{}}}
 	if opts.DryRun {
 		err = u.preview(ctx)
 	} else {
@@ -200,6 +202,9 @@ func (u *uploader) offer(ctx context.Context, purpose Purpose, files []*localFil
 	var unread int64
 	for i, verdict := range reply.Verdicts {
 		f := files[i]
+		if f.Kind != KindFolder && (verdict.Action == Send || verdict.Action == Held) {
+			u.report.Rules[verdict.Rule]++
+		}
 		switch verdict.Action {
 		case Send:
 			needed = append(needed, neededFile{localFile: f, rule: verdict.Rule})

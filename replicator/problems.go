@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/gems-archive/gems/client"
@@ -111,7 +112,13 @@ func diagnose(s *archive.Survey, it *item) (client.ProblemKind, string) {
 		return client.ProblemJournal, "journal entries are lacking on " + s.List(s.Permitted(it.Holding)&s.Writable()&^good)
 	}
 	unmet := slices.IndexFunc(it.Demands, func(d policies.Demand) bool { return !s.Meets(s.Need(d), good) })
-	left := fmt.Sprintf(" (%s, and there %s)", s.Wants(it.Demands[max(unmet, 0)]), fleet.Be((good & s.Need(it.Demands[max(unmet, 0)]).Allowed).Len()))
+	var wants []string
+	for _, d := range it.Demands {
+		if unmet < 0 || !s.Meets(s.Need(d), good) {
+			wants = append(wants, s.Wants(d))
+		}
+	}
+	left := fmt.Sprintf(" (%s, and there %s)", strings.Join(wants, ", "), fleet.Be((good & s.Need(it.Demands[max(unmet, 0)]).Allowed).Len()))
 	switch {
 	case good == 0 && away != 0:
 		return client.ProblemLost, "the only good copies are on " + s.List(away) + ", out of reach"
@@ -159,7 +166,7 @@ func whyItWaits(s *archive.Survey, it *item, failure metadb.Failure, daemon, pau
 		return "it waits for `gemsctl repair` or gemsd"
 	case it.Good&s.Reachable == 0:
 		return "it waits for that store to return"
-	case len(impatient.Targets(policies.Placement{Holding: it.Holding})) == 0:
+	case len(impatient.Targets(policies.Placement{Holding: it.Holding, Size: it.MeanSize()})) == 0:
 	case awaited&s.Paused != 0:
 		return "it waits while " + s.List(awaited&s.Paused) + " is paused"
 	case awaited != 0:

@@ -77,8 +77,10 @@ type pass struct {
 	handlers  map[metadb.BlobID]*handler
 	results   chan Result
 	report    client.RepairReport
-	// rankAt is when the whole queue is next ranked.
+	// rankAt is when the whole queue is next ranked. At the last ranking, the bytes
+	// copied and those still queued came to total.
 	rankAt time.Time
+	total  int64
 }
 
 // Run repairs until nothing more can be done now.
@@ -144,10 +146,12 @@ func (p *pass) decide(ctx context.Context) error {
 		return 0
 	}}
 	var d Decision
+	started := p.scheduler.started
 	if err := p.archive.DB.View(ctx, func(r *metadb.Reader) { d = p.scheduler.Next(r, p.archive.Fleet.ViewIn(r), now) }); err != nil {
 		return err
 	}
 	if now.Rerank {
+		p.total = p.report.CopiedBytes + p.scheduler.total - started
 		p.rankAt = time.Now().Add(max(lookAgain, rankingShare*time.Since(began)))
 	}
 	p.throttle.Set(d.Bandwidth)
@@ -168,7 +172,11 @@ func (p *pass) decide(ctx context.Context) error {
 			p.results <- Do(running, p.archive, j)
 		}()
 	}
-	p.Progress(client.Progress{Phase: "repairing", Done: p.report.CopiedBytes, Total: max(p.scheduler.total, p.report.CopiedBytes)})
+	done := p.report.CopiedBytes
+	for _, h := range p.handlers {
+		done += h.sent.Load()
+	}
+	p.Progress(client.Progress{Phase: "repairing", Done: done, Total: max(p.total, done)})
 	return nil
 }
 

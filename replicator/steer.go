@@ -21,7 +21,7 @@ func (rep *Replicator) Steer(ctx context.Context, req client.SteerRequest) (repo
 		switch req.Action {
 		case client.PauseRepairs, client.ResumeRepairs:
 			tx.ChangeFacts(func(f *metadb.Facts) { f.RepairPaused = req.Action == client.PauseRepairs })
-			if report.Message = "Repairs run again."; req.Action == client.PauseRepairs {
+			if report.Message = "Repairs are no longer paused: gemsd goes on with them, or `gemsctl repair` does."; req.Action == client.PauseRepairs {
 				report.Message = "Repairs are paused, until `gemsctl repair resume`."
 			}
 		case client.RetryRepairs, client.BoostRepairs:
@@ -89,7 +89,7 @@ func SafeIn(r *metadb.Reader, v *fleet.View, groups []metadb.Group) (time.Durati
 			continue
 		}
 		holders := it.Good & v.Reachable
-		for _, target := range it.targets {
+		for _, target := range eventually.Targets(policies.Placement{Holding: it.Holding, Size: it.MeanSize()}) {
 			holders |= policies.Only(target)
 			eventually.Stores[target].Used += it.Bytes
 		}

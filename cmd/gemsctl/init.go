@@ -67,10 +67,15 @@ func printInit(p *printer, report client.InitReport) {
 		switch {
 		case s.Error != "":
 			state = "FAILED"
+		case s.Unreachable != "":
+			state = "unreachable"
 		case s.New:
 			state = "marked"
 		}
 		rows = append(rows, []string{"  " + s.Name, state, s.URL})
 	}
 	p.table(rows)
+	for _, note := range report.Notes {
+		p.line("%s", note)
+	}
 }

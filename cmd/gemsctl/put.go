@@ -2,6 +2,8 @@ package main
 
 import (
 	"context"
+	"maps"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -68,6 +70,9 @@ func (a *app) showPut(report client.UploadReport, opts client.UploadOptions) {
 	a.show(report, func(p *printer) {
 		p.line("%s %s: %d new, %d unchanged.", tense(opts.DryRun, "Stored", "Would store"),
 			amount(report.Files, report.Bytes), report.NewFiles, report.UnchangedFiles)
+		for _, rule := range slices.Sorted(maps.Keys(report.Rules)) {
+			p.line("  %s under rule %s", count(report.Rules[rule], "file"), rule)
+		}
 		if report.WrittenBytes > 0 {
 			p.line("%s %s, counting every copy.", tense(opts.DryRun, "Wrote", "Would write"), size(report.WrittenBytes))
 		}

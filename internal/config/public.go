@@ -47,10 +47,11 @@ type PublicPrice struct {
 
 // PublicRule is the stored form of a rule.
 type PublicRule struct {
-	Name           string   `json:"name" yaml:"name,omitempty"`
-	Match          []string `json:"match,omitempty" yaml:"match,omitempty,flow"`
-	Copies         int      `json:"copies" yaml:"copies"`
-	MinCopies      int      `json:"min_copies" yaml:"min_copies,omitempty"`
+	Name   string   `json:"name" yaml:"name,omitempty"`
+	Match  []string `json:"match,omitempty" yaml:"match,omitempty,flow"`
+	Copies int      `json:"copies" yaml:"copies"`
+	// MinCopies is absent if it is Copies, so that it follows when that is edited.
+	MinCopies      int      `json:"min_copies,omitzero" yaml:"min_copies,omitempty"`
 	Sites          int      `json:"sites" yaml:"sites,omitempty"`
 	Stores         []string `json:"stores,omitempty" yaml:"stores,omitempty,flow"`
 	Derivable      bool     `json:"derivable,omitzero" yaml:"derivable,omitempty"`
@@ -131,7 +132,7 @@ func (c *Config) Public() Public {
 	for _, r := range c.Rules {
 		public := PublicRule{
 			Name: r.Name, Match: slices.Clone(r.Match), Stores: slices.Clone(r.Stores),
-			Copies: r.Copies, MinCopies: r.MinCopies, Sites: r.Sites, Derivable: r.Derivable, Value: r.Value,
+			Copies: r.Copies, MinCopies: r.MinCopies % r.Copies, Sites: r.Sites, Derivable: r.Derivable, Value: r.Value,
 		}
 		if r.ExpectPutEvery > 0 {
 			public.ExpectPutEvery = formatDuration(r.ExpectPutEvery)

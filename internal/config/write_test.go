@@ -84,7 +84,7 @@ func TestStoredFormat(t *testing.T) {
 	equal(t, string(got), `{"stores":[{"name":"c","url":"s3://bucket","access_key":"${AWS_ACCESS_KEY_ID}",`+
 		`"secret_key":"${AWS_SECRET_ACCESS_KEY}","site":"c","capacity":"1536GiB","transfers":6,"stall_timeout":"1m",`+
 		`"price":{"storage":0.023,"egress":0.09},"verify_budget":"1%"}],`+
-		`"rules":[{"name":"r","match":["raw/**"],"copies":1,"min_copies":1,"sites":1}],`+
+		`"rules":[{"name":"r","match":["raw/**"],"copies":1,"sites":1}],`+
 		`"audit":{"list":"@hourly","verify":"0 2 * * *","verify_within":"30d"},"repair":{"grace":"30m","priority":"risk"},`+
 		`"gc":{"schedule":"@daily","trash":"14d","versions":"365d","max_trim":"40%"}}`)
 }

@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
 	"sync/atomic"
 	"time"
@@ -53,6 +54,7 @@ type Engine struct {
 	replicator *replicator.Replicator
 	collector  *gc.Collector
 
+	file watchedFile
 	// work wakes the daemon's repairs.
 	work chan struct{}
 	// beat is when the daemon's loop last came round, in nanoseconds.
@@ -80,6 +82,7 @@ func Open(ctx context.Context, cfg *config.Config, opts Options) (_ *Engine, err
 	e.archive = archive.New(db, fleet.New(db, opts.OpenStore, opts.Now, opts.Log), opts.Now, opts.Log, controllerName(cfg.StateDir))
 	e.replicator, e.collector = replicator.New(e.archive), gc.New(e.archive)
 	e.beat.Store(time.Now().UnixNano())
+	e.file.text, _ = os.ReadFile(cfg.File)
 	facts, err := e.archive.Facts(ctx)
 	if err == nil && facts.Archive == "" && opts.Mode != Create {
 		err = noCatalog(cfg)
@@ -121,7 +124,16 @@ func (e *Engine) configure(ctx context.Context, cfg *config.Config, check bool) 
 			return err
 		}
 	}
+	if e.mode == Read {
+		return e.archive.Fleet.ConfigureForReading(cfg)
+	}
 	return e.archive.Fleet.Configure(cfg)
+}
+
+// checkConfig refuses a configuration that only get, ls and where can do with.
+func (e *Engine) checkConfig(ctx context.Context) error {
+	_ = e.followFile(ctx) // the old configuration stays, and status says so
+	return cmp.Or(e.archive.Fleet.Unopened(), e.checkRules(ctx, e.archive.Fleet.Config()))
 }
 
 // checkRules refuses rules that the stores can never meet. Commands that only
@@ -137,29 +149,12 @@ func (e *Engine) checkRules(ctx context.Context, cfg *config.Config) error {
 	return cmp.Or(err, cfg.CheckRules(dropped))
 }
 
-// Reload reads the configuration file again. A bad file keeps the old configuration.
-func (e *Engine) Reload(ctx context.Context) error {
-	old := e.archive.Fleet.Config()
-	cfg, err := config.Load(old.File)
-	if err != nil {
-		return err
-	}
-	if cfg.StateDir != old.StateDir {
-		return client.Errorf(client.CodeUsage, "state_dir has changed from %s to %s, which takes a restart", old.StateDir, cfg.StateDir)
-	}
-	if err := e.configure(ctx, cfg, true); err != nil {
-		return err
-	}
-	e.wake()
-	return nil
-}
-
 // begin comes before every command that changes anything.
 func (e *Engine) begin(ctx context.Context, patience fleet.Patience) error {
 	if e.mode == Read {
 		return errors.New("the archive was opened only for reading")
 	}
-	if err := e.checkRules(ctx, e.archive.Fleet.Config()); err != nil {
+	if err := e.checkConfig(ctx); err != nil {
 		return err
 	}
 	return e.archive.Begin(ctx, patience)
@@ -172,7 +167,7 @@ func (e *Engine) followRules(ctx context.Context) error {
 	if changed, err := e.archive.RulesChanged(ctx); err != nil || !changed {
 		return err
 	}
-	if err := e.checkRules(ctx, e.archive.Fleet.Config()); err != nil {
+	if err := e.checkConfig(ctx); err != nil {
 		return err
 	}
 	if e.mode == Read {

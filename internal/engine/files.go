@@ -29,7 +29,7 @@ func checkPaths(paths ...client.Path) error {
 
 // Offer implements client.Service.
 func (e *Engine) Offer(ctx context.Context, req client.OfferRequest) (client.OfferReply, error) {
-	if err := cmp.Or(checkBatch(len(req.Files)), e.checkRules(ctx, e.archive.Fleet.Config())); err != nil {
+	if err := cmp.Or(checkBatch(len(req.Files)), e.checkConfig(ctx), e.file.checkRestrictions()); err != nil {
 		return client.OfferReply{}, err
 	}
 	if req.Purpose != client.ToStore {

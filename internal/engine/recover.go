@@ -50,10 +50,8 @@ func ReadSetup(ctx context.Context, via config.Store) (public config.Public, nam
 // Recover implements client.Service.
 func (e *Engine) Recover(ctx context.Context, progress client.ProgressFunc) (report client.RecoverReport, err error) {
 	a := e.archive
-	if e.mode == Daemon {
-		if err := e.Reload(ctx); err != nil {
-			return report, err
-		}
+	if err := e.followFile(ctx); err != nil {
+		return report, err
 	}
 	if err := e.enrol(ctx); err != nil {
 		return report, err

@@ -60,6 +60,9 @@ func (e *Engine) Repair(ctx context.Context, req client.RepairRequest, progress 
 	}
 	err = e.archive.DB.View(ctx, func(r *metadb.Reader) {
 		s, totals := e.archive.SurveyIn(r), r.Totals()
+		if req.Now {
+			s.InGrace = 0
+		}
 		report.Health, report.Remaining = s.Health(totals), replicator.Problems(r, s, totals, e.listing(somePaths))
 	})
 	return report, err

@@ -45,7 +45,7 @@ func (e *Engine) glance(ctx context.Context) (policies.Set, error) {
 
 // inspect is glance for the commands that judge the archive by its rules.
 func (e *Engine) inspect(ctx context.Context) (policies.Set, error) {
-	if err := e.checkRules(ctx, e.archive.Fleet.Config()); err != nil {
+	if err := e.checkConfig(ctx); err != nil {
 		return 0, err
 	}
 	return e.glance(ctx)
@@ -82,7 +82,10 @@ func (e *Engine) Status(ctx context.Context) (status client.Status, err error) {
 					Reason: "it is not part of the archive; run `gemsctl init` to add it, or take it out of the configuration if it was forgotten"})
 			}
 		}
-		status.Notes = slices.Concat(archiveNotes(facts, s), storeNotes(s, status.Stores), idleRules(s, totals))
+		status.Notes = slices.Concat(archiveNotes(facts, s), storeNotes(s, status.Stores), idleRules(s, totals), sharedDisks(s.View))
+		if refused := e.file.refusal(); refused != nil {
+			status.Notes = append(status.Notes, refused.Error()+".")
+		}
 		if e.mode != Daemon && silent&s.Reachable != 0 {
 			status.Notes = append(status.Notes, fmt.Sprintf("%s did not answer within %s; `gemsctl audit` waits longer.", s.List(silent&s.Reachable), glanceAlone))
 		}

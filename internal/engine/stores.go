@@ -44,10 +44,8 @@ func sameStore(name, other string) error {
 
 // Init implements client.Service.
 func (e *Engine) Init(ctx context.Context) (report client.InitReport, err error) {
-	if e.mode == Daemon {
-		if err := e.Reload(ctx); err != nil {
-			return report, err
-		}
+	if err := e.followFile(ctx); err != nil {
+		return report, err
 	}
 	cfg := e.archive.Fleet.Config()
 	if err := e.checkRules(ctx, cfg); err != nil {
@@ -72,7 +70,37 @@ func (e *Engine) Init(ctx context.Context) (report client.InitReport, err error)
 		}
 		report.Stores = append(report.Stores, row)
 	}
-	return report, e.introduce(ctx)
+	if err := e.introduce(ctx); err != nil {
+		return report, err
+	}
+	v, err := e.archive.Fleet.View(ctx)
+	if err != nil {
+		return report, err
+	}
+	for i, row := range report.Stores {
+		if m, _ := v.Named(row.Name); m.DownReason != "" {
+			report.Stores[i].Unreachable, report.Notes = m.DownReason, append(report.Notes, m.Name+": "+m.DownReason+".")
+		}
+	}
+	report.Notes = append(report.Notes, sharedDisks(v)...)
+	return report, nil
+}
+
+// sharedDisks points out stores that one disk failure would take together, which
+// is also how a mistyped or unmounted mount point shows.
+func sharedDisks(v *fleet.View) (notes []string) {
+	for i, m := range v.Members {
+		var sharing policies.Set
+		for _, other := range v.Members {
+			if m.Device != 0 && other.Device == m.Device {
+				sharing |= policies.Only(other.ID)
+			}
+		}
+		if sharing.Len() > 1 && !slices.ContainsFunc(v.Members[:i], func(earlier fleet.Member) bool { return sharing.Has(earlier.ID) }) {
+			notes = append(notes, v.List(sharing)+" are on one file system, so one failure can take all their copies; check their paths and mounts.")
+		}
+	}
+	return notes
 }
 
 // introduce gives new stores the journal and this controller's claim.
@@ -166,10 +194,8 @@ func (e *Engine) alterStore(ctx context.Context, m fleet.Member, action string, 
 // ChangeStore implements client.Service.
 func (e *Engine) ChangeStore(ctx context.Context, req client.StoreRequest) (report client.StoreReport, err error) {
 	report.Name = req.Name
-	if req.Action == client.AdoptStore && e.mode == Daemon {
-		if err := e.Reload(ctx); err != nil {
-			return report, err
-		}
+	if err := e.followFile(ctx); err != nil && req.Action == client.AdoptStore {
+		return report, err
 	}
 	// Rules that wait for a store must not keep anyone from putting it right.
 	if err := e.archive.Begin(ctx, fleet.Brisk); err != nil && !errors.Is(err, archive.ErrRulesPending) {

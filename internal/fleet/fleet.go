@@ -3,6 +3,7 @@
 package fleet
 
 import (
+	"cmp"
 	"context"
 	"sync"
 	"time"
@@ -43,8 +44,11 @@ type backend struct {
 	config config.Store
 	store  store.Store
 	link   *transfer.Link
+	// unopened is why there is no store.
+	unopened error
 	// medium is what gems holds there plus what is free, or zero if that is not known.
 	medium int64
+	device uint64
 	// shunned keeps a store that stalled from being revived by a mere probe.
 	shunned time.Time
 	probe   *probe
@@ -58,7 +62,25 @@ func New(db *metadb.DB, open Opener, now func() time.Time, log zerolog.Logger) *
 }
 
 // Configure opens a configuration's stores. On an error the old one stays.
-func (f *Fleet) Configure(cfg *config.Config) error {
+func (f *Fleet) Configure(cfg *config.Config) error { return f.configure(cfg, true) }
+
+// ConfigureForReading is Configure, but a store that cannot be opened is only
+// unreachable, so that files can still be got from the others.
+func (f *Fleet) ConfigureForReading(cfg *config.Config) error { return f.configure(cfg, false) }
+
+// Unopened returns the errors that ConfigureForReading passed over.
+func (f *Fleet) Unopened() (err error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for _, s := range f.config.Stores {
+		if b := f.backends[s.Name]; b != nil {
+			err = cmp.Or(err, b.unopened)
+		}
+	}
+	return err
+}
+
+func (f *Fleet) configure(cfg *config.Config, strict bool) error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	backends := map[string]*backend{}
@@ -67,10 +89,10 @@ func (f *Fleet) Configure(cfg *config.Config) error {
 			backends[s.Name] = old
 		} else if !s.Unconfirmed {
 			opened, err := f.open(s)
-			if err != nil {
+			if err != nil && strict {
 				return err
 			}
-			backends[s.Name] = &backend{config: s, store: opened}
+			backends[s.Name] = &backend{config: s, store: opened, unopened: err}
 		}
 	}
 	f.config, f.backends = cfg, backends

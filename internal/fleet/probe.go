@@ -74,6 +74,12 @@ func (f *Fleet) startProbe(v *View, m Member) *probe {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	b := f.backends[m.Name]
+	if b != nil && b.unopened != nil {
+		// This process lacks a credential, which says nothing of the store.
+		p := &probe{done: make(chan struct{})}
+		close(p.done)
+		return p
+	}
 	if b == nil || m.Link == nil {
 		b = &backend{}
 	} else if b.probe != nil {
@@ -109,7 +115,7 @@ func (f *Fleet) look(v *View, m Member, b *backend) (down, err error) {
 	}
 	if space, err := m.Link.Space(ctx); err == nil && space.Total > 0 {
 		f.mu.Lock()
-		b.medium = max(m.Used+space.Free, 1)
+		b.medium, b.device = max(m.Used+space.Free, 1), space.Device
 		f.mu.Unlock()
 	}
 	if m.DownSince.IsZero() {

@@ -22,6 +22,8 @@ type Member struct {
 	// Config is zero, and Link nil, for a store dropped from the configuration.
 	Config config.Store
 	Link   *transfer.Link
+	// Device is that of its store.Space, once it has been probed.
+	Device uint64
 }
 
 // View is the stores at one moment.
@@ -45,11 +47,13 @@ func (f *Fleet) ViewIn(r *metadb.Reader) *View {
 	for _, row := range rows {
 		m, medium := Member{Store: row}, int64(0)
 		m.Config, _ = f.config.Store(row.Name)
-		if b := f.backends[row.Name]; b != nil {
+		if b := f.backends[row.Name]; b != nil && b.unopened != nil {
+			m.DownSince, m.DownReason = cmp.Or(m.DownSince, v.Now), b.unopened.Error()
+		} else if b != nil {
 			if b.link == nil || b.link.ID != row.ID {
 				b.link = Connect(row.ID, b.config, b.store)
 			}
-			m.Link, medium = b.link, b.medium
+			m.Link, m.Device, medium = b.link, b.device, b.medium
 		} else {
 			m.DownSince, m.DownReason = cmp.Or(m.DownSince, v.Now), absence(m)
 		}

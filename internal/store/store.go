@@ -92,6 +92,8 @@ type Object struct {
 // Space is a medium's room, in bytes. Total is zero where it is unknown.
 type Space struct {
 	Total, Free int64
+	// Device is equal for stores on one local file system, and zero for others.
+	Device uint64
 }
 
 // Names that are not blobs or journal entries.

@@ -100,5 +100,7 @@ func (s *Store) Space(ctx context.Context) (store.Space, error) {
 		return store.Space{}, s.rootError(err)
 	}
 	unit := blockSize(&medium)
-	return store.Space{Total: int64(medium.Blocks) * unit, Free: int64(medium.Bavail) * unit}, nil
+	var root unix.Stat_t
+	_ = unix.Stat(s.root, &root) // an unknown device is zero
+	return store.Space{Total: int64(medium.Blocks) * unit, Free: int64(medium.Bavail) * unit, Device: uint64(root.Dev)}, nil //nolint:unconvert // narrower on some systems
 }
