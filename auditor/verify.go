@@ -16,6 +16,8 @@ const (
 	Month = 30 * 24 * time.Hour
 	// verifyBatch is how many copies are reread between two transactions.
 	verifyBatch = 64
+	// leastShare takes a second or two, so a small archive is reread whole by every run.
+	leastShare = 256 << 20
 )
 
 // quota is how much of one store a pass rereads.
@@ -37,7 +39,7 @@ func (p *pass) quotaFor(m fleet.Member) quota {
 	}
 	// A copy is taken one run early, so that a run which is late or slow does not make it overdue.
 	interval := p.Next.Sub(now)
-	return quota{bytes: int64(float64(m.Used)*min(float64(interval)/float64(within), 1)) + 1, due: now.Add(2*interval - within)}
+	return quota{bytes: max(int64(float64(m.Used)*min(float64(interval)/float64(within), 1)), leastShare), due: now.Add(2*interval - within)}
 }
 
 func monthlyBudget(m fleet.Member) float64 { return m.Config.VerifyBudget * float64(m.Used) }
