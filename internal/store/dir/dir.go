@@ -101,6 +101,6 @@ func (s *Store) Space(ctx context.Context) (store.Space, error) {
 	}
 	unit := blockSize(&medium)
 	var root unix.Stat_t
-	_ = unix.Stat(s.root, &root) // an unknown device is zero
+	_ = unix.Stat(s.root, &root)                                                                                             // an unknown device is zero
 	return store.Space{Total: int64(medium.Blocks) * unit, Free: int64(medium.Bavail) * unit, Device: uint64(root.Dev)}, nil //nolint:unconvert // narrower on some systems
 }
