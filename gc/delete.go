@@ -190,7 +190,7 @@ func (p *pass) unneeded(r *metadb.Reader, v *fleet.View, b metadb.Blob, complete
 	case len(b.Demands) > 0 || b.Journal && !r.IsReplaced(b.ID):
 		return 0, ""
 	case b.Journal:
-		return stores & complete, "a later journal entry replaces it"
+		return stores & complete, "no data: it is a journal entry that a later one replaces"
 	case !b.Staged.IsZero():
 		return stores, "the put that wrote it did not finish"
 	}

@@ -145,15 +145,20 @@ func printSimulation(p *printer, results ...sim.Result) {
 	row("Copies made", func(r sim.Result) string { return copies(r.Copies, r.CopiedBytes) })
 	row("Copies wasted", func(r sim.Result) string { return copies(r.WastedCopies, r.WastedBytes) })
 	row("Copies trimmed or shed", func(r sim.Result) string { return humanize.Comma(r.TrimmedCopies) })
-	row("Irreplaceable safe after", func(r sim.Result) string { return timeToSafety(r, r.IrreplaceableSecondsToSafety) })
-	row("All safe after", func(r sim.Result) string { return timeToSafety(r, r.SecondsToSafety) })
+	row("Irreplaceable survivors safe after", func(r sim.Result) string { return timeToSafety(r, r.IrreplaceableSecondsToSafety) })
+	row("All survivors safe after", func(r sim.Result) string { return timeToSafety(r, r.SecondsToSafety) })
 	row("Below their rule at the end", func(r sim.Result) string { return count(r.End.AtRisk, "file") })
 	row("Ended after", func(r sim.Result) string { return sim.Span(r.End.Seconds) })
 	p.table(rows)
+	if first.Stopped {
+		p.line("The scenario stops at its last failure; --plot follows the repairs to the end.")
+	}
 }
 
 func timeToSafety(r sim.Result, seconds *float64) string {
 	switch {
+	case r.End.IrreplaceableLost+r.End.DerivableLost == r.Files:
+		return "nothing survives"
 	case seconds != nil:
 		return sim.Span(*seconds)
 	case r.Stopped:

@@ -54,7 +54,7 @@ func (c *checker) coefficients(e gemsEntry) (k policies.Coefficients) {
 func (c *checker) solve(e gemsEntry) policies.Coefficients {
 	var samples [4]policies.Sample
 	if len(e.Samples) != len(samples) {
-		c.failf(e.Place, "samples has %d rows; it takes exactly 4 to fix the four coefficients", len(e.Samples))
+		c.failf(e.Place, "it takes exactly 4 rows of samples to fix the four coefficients, not %d", len(e.Samples))
 		return policies.Coefficients{}
 	}
 	for i, row := range e.Samples {

@@ -73,10 +73,15 @@ func (e *Engine) followFile(ctx context.Context) error {
 	}
 	text, _ := os.ReadFile(e.archive.Fleet.Config().File)
 	e.file.mu.Lock()
-	stale := !bytes.Equal(text, e.file.text) || e.file.refused != nil
+	edited, refused := !bytes.Equal(text, e.file.text), e.file.refused != nil
 	e.file.mu.Unlock()
-	if stale && e.Reload(ctx) == nil {
+	if !edited && !refused {
+		return nil
+	}
+	if err := e.Reload(ctx); err == nil {
 		e.archive.Log.Info().Msg("the configuration file has changed, and is reloaded")
+	} else if edited {
+		e.archive.Log.Error().Err(err).Msg("the configuration file has changed and is bad; keeping the old configuration")
 	}
 	return e.file.refusal()
 }
