@@ -180,21 +180,33 @@ func (a *Archive) Adopt(ctx context.Context, link *transfer.Link) error {
 	if !listed || !a.Fleet.Confirm(ctx, link) {
 		return ctx.Err()
 	}
-	absent, err := metadb.Get(ctx, a.DB, func(r *metadb.Reader) map[blob.Hash]metadb.Listed { return r.Inventory(link.ID) })
-	for chunk := range slices.Chunk(objects, batchFiles) {
-		err = cmp.Or(err, a.DB.Update(ctx, func(tx *metadb.Tx) {
-			for _, o := range chunk {
-				hash, ours := HashOf(o.Name)
-				if b, known := tx.BlobNamed(hash); ours && known && b.Object() == o.Name {
-					state := metadb.Good
-					if o.Size != b.Size {
-						state = metadb.Corrupt
-					}
-					delete(absent, hash)
-					tx.AdoptCopy(b.ID, link.ID, state, slices.MinFunc([]time.Time{o.Modified, began}, time.Time.Compare))
+	var absent map[blob.Hash]metadb.Listed
+	var copies []metadb.Copy
+	err := a.DB.View(ctx, func(r *metadb.Reader) {
+		absent = r.Inventory(link.ID)
+		for _, o := range objects {
+			hash, ours := HashOf(o.Name)
+			if b, known := r.BlobNamed(hash); ours && known && b.Object() == o.Name {
+				c := metadb.Copy{Blob: b.ID, State: metadb.Good, Verified: slices.MinFunc([]time.Time{o.Modified, began}, time.Time.Compare)}
+				if o.Size != b.Size {
+					c.State = metadb.Corrupt
 				}
+				delete(absent, hash)
+				copies = append(copies, c)
 			}
-		}))
+		}
+	})
+	// In the catalog's own order, each transaction rewrites a few pages and not thousands.
+	slices.SortFunc(copies, func(a, b metadb.Copy) int { return cmp.Compare(a.Blob, b.Blob) })
+	for chunk := range slices.Chunk(copies, batchFiles) {
+		if err = cmp.Or(err, ctx.Err()); err != nil {
+			return err
+		}
+		err = a.DB.Update(ctx, func(tx *metadb.Tx) {
+			for _, c := range chunk {
+				tx.AdoptCopy(c.Blob, link.ID, c.State, c.Verified)
+			}
+		})
 	}
 	var lacking []metadb.Blob
 	err = cmp.Or(err, a.DB.View(ctx, func(r *metadb.Reader) {
