@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -33,6 +34,20 @@ type lab struct {
 	user   *syscall.Credential
 }
 
+// watchSources shows `go test` the files that the programs are built from. It
+// cannot see a build in another process, and would reuse an old result.
+var watchSources = sync.OnceValue(func() error {
+	return filepath.WalkDir("..", func(name string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.Name() == ".git" && entry.IsDir() {
+			return fs.SkipDir
+		}
+		if err == nil && slices.Contains([]string{".go", ".sql", ".yaml", ".service", ".mod"}, filepath.Ext(name)) {
+			_, err = os.Stat(name)
+		}
+		return err
+	})
+})
+
 // emptyLab makes the test parallel.
 func emptyLab(t *testing.T) *lab {
 	t.Parallel()
@@ -40,6 +55,7 @@ func emptyLab(t *testing.T) *lab {
 	l := &lab{T: t, dir: dir, config: "gems.yaml"}
 	l.must(err)
 	l.must(os.Chmod(dir, 0o755))
+	l.must(watchSources())
 	t.Cleanup(func() { _ = os.RemoveAll(dir) })
 	return l
 }
