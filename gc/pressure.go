@@ -28,7 +28,7 @@ func Relieve(ctx context.Context, a *archive.Archive) error {
 			err = cmp.Or(err, a.DB.Update(ctx, func(tx *metadb.Tx) { tx.Stay(g.ID) }))
 		}
 	}
-	for id := range (s.Reachable &^ (s.Paused | s.Draining)).All() {
+	for id := range s.InService().All() {
 		if s.Stores[id].Fullness(0) > policies.ShedAbove {
 			err = cmp.Or(err, a.DB.Update(ctx, func(tx *metadb.Tx) { relieve(tx, a.SurveyIn(tx.Reader), id) }))
 		}
@@ -99,7 +99,7 @@ func Rebalance(ctx context.Context, a *archive.Archive, dryRun bool) (report cli
 	err = a.DB.Update(ctx, func(tx *metadb.Tx) {
 		s, moved := a.SurveyIn(tx.Reader), map[metadb.BlobID]bool{}
 		queues := map[policies.StoreID][]metadb.Blob{}
-		for id := range (s.Reachable &^ (s.Paused | s.Draining)).All() {
+		for id := range s.InService().All() {
 			if !s.Stores[id].Priced {
 				queues[id] = movable(tx.Reader, s, id)
 			}

@@ -112,8 +112,6 @@ type Occupancy struct {
 	Group           GroupID
 	Size            int64
 	InUse, Retained int64
-	// Lapsed says that expired records still name the blob.
-	Lapsed bool
 }
 
 // Occupancies covers every data blob that a record names.
@@ -121,13 +119,13 @@ func (r *Reader) Occupancies(e Expiry) []Occupancy {
 	var all []Occupancy
 	var o Occupancy
 	r.each(`SELECT b.id, b.grp, b.size, min(b.size, sum(iif(class = 0, coalesce(bytes, b.size), 0)) + 1024 * max(class = 0)),
-			min(b.size, sum(iif(class < 2, coalesce(bytes, b.size), 0)) + 1024 * max(class < 2)), max(class = 2)
+			min(b.size, sum(iif(class < 2, coalesce(bytes, b.size), 0)) + 1024 * max(class < 2))
 		FROM (SELECT unit AS blob, min(`+classOf+`) AS class, iif(start > 0, `+footprint+`, NULL) AS bytes FROM files WHERE unit > 0 GROUP BY unit, start
 			UNION ALL SELECT s.blob, min(`+classOf+`), NULL FROM segments s JOIN files f ON f.id = s.file GROUP BY s.blob)
 		JOIN blobs b ON b.id = blob GROUP BY b.id`, []any{nanos(e.Trash), nanos(e.Versions)}, func() {
 		o.Retained -= o.InUse
 		all = append(all, o)
-	}, &o.Blob, &o.Group, &o.Size, &o.InUse, &o.Retained, &o.Lapsed)
+	}, &o.Blob, &o.Group, &o.Size, &o.InUse, &o.Retained)
 	return all
 }
 

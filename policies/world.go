@@ -69,8 +69,11 @@ type World struct {
 	Paused, Draining, Refusing Set
 }
 
+// InService is the reachable stores that are neither paused nor draining.
+func (w *World) InService() Set { return w.Reachable &^ (w.Paused | w.Draining) }
+
 // Writable is the stores that may be sent something now.
-func (w *World) Writable() Set { return w.Reachable &^ (w.Paused | w.Draining | w.Refusing) }
+func (w *World) Writable() Set { return w.InService() &^ w.Refusing }
 
 // Load is Fullness for comparing stores. One with no known limit counts as being
 // as large as the largest that has one.

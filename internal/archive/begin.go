@@ -200,7 +200,7 @@ func (w *writer) recordSetup(force *client.Event) error {
 		setup.Stores = append(setup.Stores, journal.Store{Name: m.Name, ID: m.Marker, Site: v.Stores[m.ID].Site, Draining: m.Draining})
 	}
 	switch {
-	case v.Reachable&^(v.Paused|v.Draining) == 0:
+	case v.InService() == 0:
 		return nil
 	case force != nil:
 		return w.commit(change{setup: setup, event: *force})

@@ -95,7 +95,7 @@ func (a *Archive) Announce(ctx context.Context, v *fleet.View) {
 	if err != nil {
 		return
 	}
-	claims, silent := a.claims(ctx, v.Links(v.Reachable&^(v.Paused|v.Draining)))
+	claims, silent := a.claims(ctx, v.Links(v.InService()))
 	for _, c := range claims {
 		if c.holder == self && c.deleting.IsZero() {
 			silent &^= policies.Only(c.link.ID)
