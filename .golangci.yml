@@ -66,10 +66,11 @@ linters:
             - {pkg: github.com/gems-archive/gems/internal/api, desc: engine lies below api and cmd}
         roles:
           list-mode: lax
-          files: ["${config-path}/auditor/**", "${config-path}/replicator/**", "${config-path}/gc/**", "!$test"]
+          files: ["${config-path}/auditor/**", "${config-path}/replicator/**", "${config-path}/gc/**", "${config-path}/planner/**", "!$test"]
           allow:
             - github.com/gems-archive/gems/client
             - github.com/gems-archive/gems/internal/blob
+            - github.com/gems-archive/gems/internal/query
             - github.com/gems-archive/gems/internal/config
             - github.com/gems-archive/gems/internal/version
             - github.com/gems-archive/gems/policies
@@ -79,6 +80,9 @@ linters:
             - github.com/gems-archive/gems/metadb
             - github.com/gems-archive/gems/internal/fleet
             - github.com/gems-archive/gems/internal/archive
+            - github.com/gems-archive/gems/internal/recipe
+            - github.com/gems-archive/gems/planner/
+            - github.com/gems-archive/gems/internal/drawing
           deny:
             - {pkg: github.com/gems-archive/gems, desc: roles meet in the catalog and import only the layers below}
         archive:
@@ -87,6 +91,7 @@ linters:
           allow:
             - github.com/gems-archive/gems/client
             - github.com/gems-archive/gems/internal/blob
+            - github.com/gems-archive/gems/internal/query
             - github.com/gems-archive/gems/internal/config
             - github.com/gems-archive/gems/internal/version
             - github.com/gems-archive/gems/policies
@@ -103,6 +108,7 @@ linters:
           allow:
             - github.com/gems-archive/gems/client
             - github.com/gems-archive/gems/internal/blob
+            - github.com/gems-archive/gems/internal/query
             - github.com/gems-archive/gems/internal/config
             - github.com/gems-archive/gems/internal/version
             - github.com/gems-archive/gems/policies
@@ -126,6 +132,7 @@ linters:
           allow:
             - github.com/gems-archive/gems/client
             - github.com/gems-archive/gems/internal/blob
+            - github.com/gems-archive/gems/internal/query
             - github.com/gems-archive/gems/internal/config
             - github.com/gems-archive/gems/internal/version
             - github.com/gems-archive/gems/policies
@@ -139,6 +146,7 @@ linters:
           allow:
             - github.com/gems-archive/gems/client
             - github.com/gems-archive/gems/internal/blob
+            - github.com/gems-archive/gems/internal/query
             - github.com/gems-archive/gems/internal/config
             - github.com/gems-archive/gems/internal/version
             - github.com/gems-archive/gems/policies
@@ -151,6 +159,7 @@ linters:
           allow:
             - github.com/gems-archive/gems/client
             - github.com/gems-archive/gems/internal/blob
+            - github.com/gems-archive/gems/internal/query
             - github.com/gems-archive/gems/internal/config
             - github.com/gems-archive/gems/internal/version
             - github.com/gems-archive/gems/internal/store
@@ -162,6 +171,7 @@ linters:
           allow:
             - github.com/gems-archive/gems/client
             - github.com/gems-archive/gems/internal/blob
+            - github.com/gems-archive/gems/internal/query
             - github.com/gems-archive/gems/internal/config
             - github.com/gems-archive/gems/internal/version
             - github.com/gems-archive/gems/policies

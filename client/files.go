@@ -76,6 +76,8 @@ const (
 	Degraded State = "degraded"
 	// Unavailable files have a part with no good copy in reach.
 	Unavailable State = "unavailable"
+	// Evicted files have no copies, and are rebuilt from their recipe when they are read.
+	Evicted State = "evicted"
 )
 
 // Shelf is where a record stands in its life.
@@ -88,6 +90,8 @@ const (
 	Trash Shelf = "trash"
 	// Version holds what `put --replace` displaced.
 	Version Shelf = "version"
+	// Recipes holds the records that say how files were made. No listing shows it.
+	Recipes Shelf = "recipe"
 )
 
 // File is a row of a listing. A folder that exists only because something lies
@@ -103,6 +107,10 @@ type File struct {
 	// Retired is when it left the live shelf, and Expires when gc may remove it.
 	Retired time.Time `json:"retired,omitzero"`
 	Expires time.Time `json:"expires,omitzero"`
+	Meta    Meta      `json:"meta,omitzero"`
+	// Recipe is the one that made it, and Pinned keeps it from being evicted.
+	Recipe FileID `json:"recipe,omitzero"`
+	Pinned bool   `json:"pinned,omitzero"`
 }
 
 // ListRequest asks for a file, or for what a folder holds. A Path other than the
@@ -142,6 +150,8 @@ type WhereRequest struct {
 type Retrieval struct {
 	File
 	Extents []Location `json:"extents"`
+	// Rebuild is the way to try last, and for an evicted file the only one.
+	Rebuild *Rebuild `json:"rebuild,omitzero"`
 }
 
 // Location is a range of a blob, and the stores that hold the blob, in the order
@@ -188,6 +198,8 @@ type ChangeReport struct {
 	// Expires is when the trash lets go of what Remove put there.
 	Expires time.Time `json:"expires,omitzero"`
 	// ChangedRule counts the files that Move put under another rule.
-	ChangedRule int64       `json:"changed_rule,omitzero"`
-	Failed      []FileError `json:"failed,omitempty"`
+	ChangedRule int64 `json:"changed_rule,omitzero"`
+	// HeldFiles counts the removed files that stay past Expires, because evicted files are made from them.
+	HeldFiles int64       `json:"held_files,omitzero"`
+	Failed    []FileError `json:"failed,omitempty"`
 }

@@ -8,6 +8,9 @@ type Health struct {
 	Bytes            int64 `json:"bytes"`
 	DegradedFiles    int64 `json:"degraded_files"`
 	UnavailableFiles int64 `json:"unavailable_files"`
+	// EvictedFiles are among Files. Those that cannot be rebuilt now count as unavailable instead.
+	EvictedFiles int64 `json:"evicted_files,omitzero"`
+	EvictedBytes int64 `json:"evicted_bytes,omitzero"`
 }
 
 // StoreState is what a store can do now.
@@ -88,6 +91,8 @@ const (
 	ProblemMove ProblemKind = "move"
 	// ProblemJournal: a store lacks journal entries.
 	ProblemJournal ProblemKind = "journal"
+	// ProblemRebuild: an evicted file cannot be rebuilt now.
+	ProblemRebuild ProblemKind = "rebuild"
 	// ProblemUnknown: a store holds objects that the catalog does not know.
 	ProblemUnknown ProblemKind = "unknown"
 )
@@ -149,6 +154,10 @@ type AuditReport struct {
 	Findings
 	Health
 	Stores []StoreAudit `json:"stores"`
+	// RestoredFiles were evicted, and are stored again because a host program that
+	// makes them has changed. Stranded names those that it no longer makes.
+	RestoredFiles int64       `json:"restored_files,omitzero"`
+	Stranded      []FileError `json:"stranded,omitempty"`
 }
 
 // StoreAudit is what an audit found on one store.
@@ -177,6 +186,8 @@ type RepairReport struct {
 	// Copies counts blobs and journal entries written, and Failures tries that failed.
 	Copies   int64 `json:"copies"`
 	Failures int64 `json:"failures"`
+	// RebuiltFiles had lost every copy, and were made again from their recipes.
+	RebuiltFiles int64 `json:"rebuilt_files,omitzero"`
 	Health
 	Remaining []Problem `json:"remaining,omitempty"`
 }

@@ -8,6 +8,10 @@ import "context"
 // Service is everything that gems can be asked to do. It never opens a path on
 // its caller's behalf: bytes travel through a Source or a Sink.
 type Service interface {
+	MetaService
+	RecipeService
+	DoctorService
+
 	// Init creates the catalog and marks every store that it has never seen.
 	Init(ctx context.Context) (InitReport, error)
 	// ChangeStore adopts, pauses, resumes or forgets a store.

@@ -14,6 +14,8 @@ type PutOptions struct {
 	Replace bool `json:"replace,omitzero"`
 	// Checksum distrusts equal size and time.
 	Checksum bool `json:"checksum,omitzero"`
+	// Meta is laid over the metadata of every file and folder of the put.
+	Meta Meta `json:"meta,omitzero"`
 }
 
 // Purpose is why files are offered.

@@ -28,6 +28,14 @@ type Rule struct {
 	Stores []string
 	// Derivable data can be made again, so it gives way first.
 	Derivable bool
+	// Evict lets a recipe stand in for a file's copies, once a trial has proved it.
+	Evict bool
+	// HostPrograms accepts a trial that used programs which the archive does not hold.
+	HostPrograms bool
+	// MaxRebuild, if set, bounds the wait for an evicted file.
+	MaxRebuild time.Duration
+	// PoolOnly lets volunteered stores hold every copy of a file.
+	PoolOnly bool
 	// Value multiplies what the loss of a file costs. Zero stands for 1.
 	Value float64
 	// ExpectPutEvery, if set, is how long the rule may go without a put before a person is called.

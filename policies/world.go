@@ -125,6 +125,10 @@ func (w *World) Sites(set Set) int {
 type Demand struct {
 	Rule   string `json:"rule"`
 	Copies int    `json:"copies,omitzero"`
+	// Floor is the count that evicted files, which are made from these, rely on.
+	Floor int `json:"floor,omitzero"`
+	// Derived files have a recipe that has passed its trial.
+	Derived bool `json:"derived,omitzero"`
 }
 
 // Need is a Demand in numbers.
@@ -153,6 +157,8 @@ func (w *World) Need(d Demand) Need {
 	if d.Copies > 0 {
 		need.Copies, need.MinCopies, need.Sites = d.Copies, d.Copies, min(need.Sites, d.Copies)
 	}
+	need.Copies, need.MinCopies = max(need.Copies, d.Floor), max(need.MinCopies, d.Floor)
+	need.Derivable = need.Derivable || d.Derived
 	return need
 }
 

@@ -55,9 +55,11 @@ otherwise does the work itself.
 		}
 		root.AddCommand(commands...)
 	}
-	section("Setting up", a.demoCommand(), a.initCommand(), a.serviceCommand())
+	section("Setting up", a.demoCommand(), a.initCommand(), a.doctorCommand(), a.serviceCommand())
 	section("Files", a.putCommand(), a.getCommand(), a.lsCommand(), a.whereCommand(), a.checkCommand(),
 		a.mvCommand(), a.rmCommand(), a.undeleteCommand())
+	section("Metadata", a.metaCommands()...)
+	section("Recipes", a.recipeCommands()...)
 	section("Health", a.statusCommand(), a.problemsCommand(), a.auditCommand(), a.repairCommand(), a.logCommand(),
 		a.riskCommand(), a.simulateCommand(), a.notifyCommand())
 	section("Stores and space", a.storeCommand(), a.rebalanceCommand(), a.dfCommand(), a.gcCommand())

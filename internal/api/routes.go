@@ -40,6 +40,10 @@ func (s *server) route(svc client.Service) {
 		return svc.Recover(ctx, progress)
 	})
 	unary(s, "TakeOver", withoutRequest(svc.TakeOver))
+
+	s.routeMeta(svc)
+	s.routeRecipes(svc)
+	s.routeDoctor(svc)
 }
 
 // watched routes a method that reports its progress.

@@ -5,6 +5,7 @@ package store
 
 import (
 	"context"
+	"crypto"
 	"errors"
 	"time"
 
@@ -107,6 +108,34 @@ const (
 	// TempSuffix ends the name of every such write.
 	TempSuffix = ".gems-part"
 )
+
+// Hasher is a Store that can hash an object where it lies, so that no bytes cross the network.
+type Hasher interface {
+	// Algorithm is the hash that the far side computes, or zero if it is not to be asked.
+	Algorithm() crypto.Hash
+	// Hash reads the whole object on the far side. Errors are those of Read. It
+	// ticks with zero bytes while the far side is known to be alive.
+	Hash(ctx context.Context, name string, tick Tick) ([]byte, error)
+}
+
+// Copier is a Store that can take an object straight from another, without the
+// bytes passing through this host.
+type Copier interface {
+	// CanCopyFrom does no I/O.
+	CanCopyFrom(source Store) bool
+	// CopyFrom is Put, for an object that the source has.
+	CopyFrom(ctx context.Context, source Store, c Copy) error
+}
+
+// Copy is one object for a Copier to take.
+type Copy struct {
+	Name string
+	Size int64
+	// Check is given a name under which this store's Read and Hash reach the copied
+	// bytes. They get their final name only if it returns nil.
+	Check func(ctx context.Context, name string) error
+	Tick  Tick
+}
 
 // Advisor is a Store that can name settings of its own which undermine gems,
 // such as a bucket that keeps versions which these credentials may not delete.

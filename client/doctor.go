@@ -1,0 +1,4 @@
+package client
+
+// DoctorService examines the configuration and the stores.
+type DoctorService interface{}
