@@ -18,6 +18,7 @@ type Config struct {
 	// StateDir is absolute, and holds the catalog, the lock and the socket.
 	StateDir string
 	Stores   []Store
+	Pools    []Pool
 	// Rules have MinCopies and Sites filled in.
 	Rules policies.Rules
 	// HasRules says that the file had a rules key, even an empty one.
@@ -26,6 +27,8 @@ type Config struct {
 	Repair   Repair
 	GC       GC
 	Prices   Prices
+	Plan     Plan
+	Recipes  Recipes
 	Notify   Notify
 	// PathEnv holds the environment variables that its paths depend on. A
 	// process needs the same values to read the file the same way.
@@ -47,19 +50,31 @@ func (c *Config) Store(name string) (Store, bool) {
 	return c.Stores[i], true
 }
 
+// Pool finds a pool by name.
+func (c *Config) Pool(name string) (Pool, bool) {
+	i := slices.IndexFunc(c.Pools, func(p Pool) bool { return p.Name == name })
+	if i < 0 {
+		return Pool{}, false
+	}
+	return c.Pools[i], true
+}
+
 // Kind tells the backends apart.
 type Kind string
 
 // The kinds of store.
 const (
-	KindDir Kind = "dir"
-	KindS3  Kind = "s3"
+	KindDir   Kind = "dir"
+	KindS3    Kind = "s3"
+	KindSFTP  Kind = "sftp"
+	KindChirp Kind = "chirp"
 )
 
 // Store is one place that holds copies.
 type Store struct {
 	Name string
-	// URL is an absolute path, or s3://bucket/prefix.
+	// URL is an absolute path, s3://bucket/prefix, sftp://user@host:port/path or
+	// chirp://host:port/path.
 	URL  string
 	Kind Kind
 	Site string
@@ -80,10 +95,52 @@ type Store struct {
 	// Unconfirmed marks a store that `recover` copied from the journal and that
 	// no operator has vouched for yet. It is never contacted.
 	Unconfirmed bool
+	// PurgeAfter is the age at which the medium's owner deletes files. Zero means never.
+	PurgeAfter time.Duration
+	// MaxFiles bounds the number of objects kept there. Zero sets no bound.
+	MaxFiles int64
+	// KeyFile is the absolute path of the key that encrypts the store, if any does.
+	KeyFile string
+	// Pool names the pool that the store was found through, if any.
+	Pool string
 
 	// Endpoint is http(s)://host[:port], or empty for AWS.
 	Endpoint, Region     string
 	AccessKey, SecretKey Secret
+	SessionToken         Secret
+	// Profile names a section of AWS's shared configuration.
+	Profile string
+	// CAFile is the absolute path of certificates to trust besides the system's.
+	CAFile string
+	// Addressing is "auto", "path" or "host". Empty stands for "auto".
+	Addressing   string
+	StorageClass string
+
+	// IdentityFile and KnownHosts are absolute paths, or empty for what ssh uses.
+	IdentityFile, KnownHosts string
+	// SSHCommand, if set, logs in instead of the built-in client.
+	SSHCommand string
+	// RemoteHash lets an SFTP or Chirp server hash its own copies.
+	RemoteHash bool
+	// Auth lists Chirp's methods of authentication, separated by commas. Empty tries all.
+	Auth string
+}
+
+// Pool is a changing set of volunteered Chirp servers.
+type Pool struct {
+	Name string
+	// Catalog is the host:port of the Chirp catalog that lists the servers.
+	Catalog string
+	// Owner and Match, a pattern for the server's name, filter them. Empty admits all.
+	Owner, Match string
+	// MinFree is the least free space with which a server joins.
+	MinFree    int64
+	MaxServers int
+	// Path is the folder that gems uses on each server. It starts with a slash.
+	Path string
+	// Member is the template for the pool's stores. It has no Name or URL, and a
+	// Site only if the pool names one.
+	Member Store
 }
 
 // Price is in money per GB (10⁹ bytes): stored for a month, and read out.
@@ -94,6 +151,44 @@ type Price struct {
 // Prices hold for the whole archive: per GB-month and copy, and per hour.
 type Prices struct {
 	Storage, Compute float64
+}
+
+// Plan tunes the choice between keeping a file and rebuilding it.
+type Plan struct {
+	// Schedule has an empty Spec if plans are only applied by hand.
+	Schedule Schedule
+	// MaxRebuild is the default for rules that evict and set none.
+	MaxRebuild time.Duration
+	// Reuse is the reads a month assumed for a file that has not been read.
+	Reuse float64
+	// Prices are the archive's, with defaults where the file gives none.
+	Prices Prices
+}
+
+// The executors that run recipes.
+const (
+	ExecutorLocal = "local"
+	ExecutorSlurm = "slurm"
+)
+
+// Recipes says where and how recipes run.
+type Recipes struct {
+	// Executor is ExecutorLocal or ExecutorSlurm.
+	Executor string
+	// Scratch is an absolute path, or empty to let the executor choose.
+	Scratch string
+	// Parallel bounds the recipes that run at once. Zero lets the executor choose.
+	Parallel int
+	Timeout  time.Duration
+	// Programs are more host folders that recipes may read and run.
+	Programs []string
+	Slurm    Slurm
+}
+
+// Slurm is what sbatch is told.
+type Slurm struct {
+	Partition, Account string
+	Args               []string
 }
 
 // Audit schedules the auditor.
