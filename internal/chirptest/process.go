@@ -1,0 +1,118 @@
+package chirptest
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"net"
+	"os/exec"
+	"runtime"
+	"syscall"
+	"time"
+)
+
+const (
+	loopback     = "127.0.0.1"
+	startTimeout = 30 * time.Second
+	// Another process can take a free port before the server binds it.
+	startAttempts = 3
+)
+
+// process is a server that can be killed and started again.
+type process struct {
+	// Address is 127.0.0.1:port.
+	Address string
+
+	dir, program string
+	args         []string
+	// catalog receives the reports that would otherwise go to public hosts.
+	catalog string
+	running *exec.Cmd
+	exited  chan struct{}
+}
+
+// startOnFreePort calls arguments for each port that it tries.
+func (p *process) startOnFreePort(arguments func(port string) []string) (err error) {
+	for range startAttempts {
+		var listener net.Listener
+		if listener, err = net.Listen("tcp", loopback+":0"); err != nil {
+			return err
+		}
+		p.Address = listener.Addr().String()
+		_ = listener.Close()
+		_, port, _ := net.SplitHostPort(p.Address)
+		p.args = append(arguments(port), "--interface="+loopback, "--port="+port)
+		if err = p.Restart(); err == nil {
+			return nil
+		}
+	}
+	return err
+}
+
+// Restart kills the server if it runs, and starts it on the same port and data.
+func (p *process) Restart() error {
+	p.Kill()
+	var output bytes.Buffer
+	command := exec.Command(p.program, p.args...)
+	command.Dir = p.dir
+	command.Env = []string{"CATALOG_HOST=" + p.catalog, "CATALOG_UPDATE_PROTOCOL=udp"}
+	command.Stdout, command.Stderr = &output, &output
+	command.SysProcAttr = ownGroup()
+	command.WaitDelay = time.Second
+
+	started, exited := make(chan error), make(chan struct{})
+	go func() {
+		// The kernel signals the child when the thread that started it ends.
+		runtime.LockOSThread()
+		defer runtime.UnlockOSThread()
+		defer close(exited)
+		err := command.Start()
+		started <- err
+		if err == nil {
+			_ = command.Wait()
+		}
+	}()
+	if err := <-started; err != nil {
+		return fmt.Errorf("start %s: %w; %s", p.program, err, installHint)
+	}
+	p.running, p.exited = command, exited
+	err := p.await(func() error {
+		conn, err := net.DialTimeout("tcp", p.Address, time.Second)
+		if err != nil {
+			return err
+		}
+		return conn.Close()
+	})
+	if err != nil {
+		p.Kill()
+		return fmt.Errorf("start %s: %w\n%s", p.program, err, output.Bytes())
+	}
+	return nil
+}
+
+func (p *process) await(ready func() error) error {
+	deadline := time.After(startTimeout)
+	for {
+		err := ready()
+		if err == nil {
+			return nil
+		}
+		select {
+		case <-p.exited:
+			return errors.New("it exited")
+		case <-deadline:
+			return err
+		case <-time.After(10 * time.Millisecond):
+		}
+	}
+}
+
+// Kill ends the server and its connections as a crash would, and waits for it.
+func (p *process) Kill() {
+	if p.running == nil {
+		return
+	}
+	_ = syscall.Kill(-p.running.Process.Pid, syscall.SIGKILL)
+	<-p.exited
+	p.running = nil
+}
