@@ -1,0 +1,117 @@
+package metadb
+
+import (
+	"crypto/sha256"
+	"encoding/binary"
+	"slices"
+
+	"github.com/gems-archive/gems/client"
+	"github.com/gems-archive/gems/internal/journal"
+)
+
+// metaText is the metadata of a row of files.
+const metaText = `iif(files.meta = 0, '', (SELECT text FROM metas WHERE id = files.meta))`
+
+// spellingBytes is how much of a value is indexed.
+const spellingBytes = 96
+
+func spelling(text string) string { return text[:min(len(text), spellingBytes)] }
+
+func metaHash(m client.Meta) int64 {
+	sum := sha256.Sum256([]byte(m))
+	return int64(binary.BigEndian.Uint64(sum[:]))
+}
+
+// internMetas returns the id of each set, which it adds if it is new. No metadata is zero.
+func (tx *Tx) internMetas(metas []client.Meta) []int64 {
+	known := map[client.Meta]int64{"": 0}
+	var distinct []client.Meta
+	for _, m := range metas {
+		if _, seen := known[m]; !seen {
+			known[m], distinct = 0, append(distinct, m)
+		}
+	}
+	var id int64
+	var text client.Meta
+	inChunks(distinct, func(m client.Meta) any { return metaHash(m) }, func(marks string, args []any) {
+		tx.each(`SELECT id, text FROM metas WHERE hash IN (`+marks+`)`, args, func() { known[text] = id }, &id, (*string)(&text))
+	})
+	id = scalar[int64](tx.Reader, `SELECT coalesce(max(id), 0) FROM metas`)
+	var sets, values []any
+	for _, m := range distinct {
+		if known[m] != 0 {
+			continue
+		}
+		id++
+		known[m], sets = id, append(sets, id, metaHash(m), string(m))
+		for key, v := range m.All() {
+			var magnitude any
+			if n, ok := v.Magnitude(); ok {
+				magnitude = n
+			}
+			values = append(values, key, spelling(v.Text), id, int64(v.Type), magnitude)
+		}
+	}
+	tx.insertRows("metas", 3, sets)
+	tx.insertRows("meta_values", 5, values)
+	ids := make([]int64, len(metas))
+	for i, m := range metas {
+		ids[i] = known[m]
+	}
+	return ids
+}
+
+func (tx *Tx) insertRows(table string, columns int, args []any) {
+	for chunk := range slices.Chunk(args, columns*chunkRows) {
+		tx.exec(`INSERT OR FAIL INTO `+table+` VALUES `+placeholders("("+placeholders("?", columns)+")", len(chunk)/columns), chunk...)
+	}
+}
+
+// releaseMetas drops those of the sets that no file uses, so that nothing stays of removed metadata.
+func (tx *Tx) releaseMetas(ids []int64) {
+	ids = slices.Compact(slices.Sorted(slices.Values(ids)))
+	inChunks(ids, func(id int64) any { return id }, func(marks string, args []any) {
+		var id int64
+		var text client.Meta
+		var values []any
+		tx.each(`DELETE FROM metas WHERE id IN (`+marks+`) AND NOT EXISTS (SELECT 1 FROM files WHERE meta = metas.id AND meta > 0) RETURNING id, text`, args, func() {
+			for key, v := range text.All() {
+				values = append(values, key, spelling(v.Text), id)
+			}
+		}, &id, (*string)(&text))
+		for chunk := range slices.Chunk(values, 3*chunkRows) {
+			tx.exec(`DELETE FROM meta_values WHERE (key, spelling, meta) IN (SELECT * FROM (VALUES `+placeholders("(?,?,?)", len(chunk)/3)+`))`, chunk...)
+		}
+	})
+}
+
+// blockBits sets how many ids share a row of spans.
+const blockBits = 8
+
+// widenSpans notes the sizes and times of inserted files that have no metadata.
+// metas is what internMetas gave for them, or nil.
+func (tx *Tx) widenSpans(files []journal.File, metas []int64) {
+	type span struct{ low, high [3]int64 }
+	spans := map[client.FileID]*span{}
+	for i := range files {
+		f := &files[i]
+		if metas != nil && metas[i] != 0 || f.Kind == client.KindFolder {
+			continue
+		}
+		point := [3]int64{f.Size, f.MTime.Unix(), nanos(f.Added)}
+		s := spans[f.ID>>blockBits]
+		if s == nil {
+			s = &span{point, point}
+			spans[f.ID>>blockBits] = s
+		}
+		for j, n := range point {
+			s.low[j], s.high[j] = min(s.low[j], n), max(s.high[j], n)
+		}
+	}
+	for block, s := range spans {
+		tx.exec(`INSERT INTO spans VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7) ON CONFLICT DO UPDATE SET
+			min_size = min(min_size, ?2), max_size = max(max_size, ?3), min_mtime = min(min_mtime, ?4),
+			max_mtime = max(max_mtime, ?5), min_added = min(min_added, ?6), max_added = max(max_added, ?7)`,
+			int64(block), s.low[0], s.high[0], s.low[1], s.high[1], s.low[2], s.high[2])
+	}
+}
