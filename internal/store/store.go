@@ -7,6 +7,8 @@ import (
 	"context"
 	"crypto"
 	"errors"
+	"fmt"
+	"io"
 	"time"
 
 	"github.com/gems-archive/gems/internal/blob"
@@ -20,14 +22,33 @@ var (
 	// disk says so too, so callers confirm the marker before they believe it.
 	ErrNotFound = errors.New("no such object")
 	// ErrUnreadable: this object exists or may exist, but cannot be read now
-	// (permissions, an I/O error, a cold storage class).
+	// (permissions, an I/O error).
 	ErrUnreadable = errors.New("cannot be read")
+	// ErrCold is the ErrUnreadable of an object that is well, but must be
+	// restored from cold storage first.
+	ErrCold = fmt.Errorf("%w: it is in cold storage", ErrUnreadable)
+	// ErrDamaged: the store has bytes, and they are the wrong ones.
+	ErrDamaged = errors.New("its bytes do not match their hash")
 	// ErrNoRoom: the store refuses writes because it is full, over quota or
 	// read-only. It is still a source.
 	ErrNoRoom = errors.New("takes no more data")
 	// ErrRefused: the store works, but would not write or delete this one object.
 	ErrRefused = errors.New("refused")
+	// ErrLocked is the ErrRefused of an object that may not be deleted yet.
+	ErrLocked = fmt.Errorf("%w: it is under object lock", ErrRefused)
 )
+
+// Throttled is a store's request to slow down. The call may be repeated.
+type Throttled struct {
+	// After is how long the store asked to be left alone, or zero.
+	After time.Duration
+	// Said is its answer.
+	Said string
+}
+
+func (t Throttled) Error() string {
+	return "the server keeps asking for fewer requests (" + t.Said + "); lower transfers, or raise its limit"
+}
 
 // Store holds objects under slash-separated names relative to its root. All
 // methods are safe for concurrent use and safe to repeat. Once a method has
@@ -81,6 +102,8 @@ type Body struct {
 	// Chunk, if not zero, asks for ticks at most this many bytes apart. It is a
 	// multiple of blob.Alignment.
 	Chunk int
+	// Stored, if set, is shown by an Encoder the bytes that it stores for Data.
+	Stored func([]byte)
 }
 
 // Object describes something on a store.
@@ -88,11 +111,18 @@ type Object struct {
 	Name     string
 	Size     int64
 	Modified time.Time
+	// Cold says that it is in cold storage. Only Stat knows of a restored one.
+	Cold bool
+	// SHA256, if not zero, is the hash that the server noted when the object was
+	// written. It says nothing of the medium since.
+	SHA256 blob.Hash
 }
 
 // Space is a medium's room, in bytes. Total is zero where it is unknown.
 type Space struct {
 	Total, Free int64
+	// Files and FreeFiles count inodes. Files is zero where they are unknown.
+	Files, FreeFiles int64
 	// Device is equal for stores on one local file system, and zero for others.
 	Device uint64
 }
@@ -123,7 +153,9 @@ type Hasher interface {
 type Copier interface {
 	// CanCopyFrom does no I/O.
 	CanCopyFrom(source Store) bool
-	// CopyFrom is Put, for an object that the source has.
+	// CopyFrom is Put, for an object that the source has. It returns an error of
+	// Check or Tick as it is, or wrapped. No other error is held against either
+	// store: the caller streams the object instead.
 	CopyFrom(ctx context.Context, source Store, c Copy) error
 }
 
@@ -131,10 +163,26 @@ type Copier interface {
 type Copy struct {
 	Name string
 	Size int64
+	// SHA256, if not zero, is the hash of the bytes. A receiver that hashes what it
+	// copies may compare that instead of calling Check, and fail with ErrDamaged.
+	SHA256 blob.Hash
 	// Check is given a name under which this store's Read and Hash reach the copied
 	// bytes. They get their final name only if it returns nil.
 	Check func(ctx context.Context, name string) error
 	Tick  Tick
+}
+
+// Encoder is a Store that keeps its objects in another, under other names and
+// with other bytes. Far-side hashes and direct copies work on that one.
+type Encoder interface {
+	Unwrap() Store
+	StoredName(name string) string
+	StoredSize(size int64) int64
+	// SameEncoding reports whether other's stored objects are valid here as they are.
+	SameEncoding(other Store) bool
+	// ReadStored is Read from the start of the object name, whose stored bytes it
+	// takes from the inner object stored, and also writes to raw.
+	ReadStored(ctx context.Context, stored, name string, p []byte, tick Tick, raw io.Writer) (int, error)
 }
 
 // Advisor is a Store that can name settings of its own which undermine gems,

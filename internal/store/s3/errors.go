@@ -59,6 +59,12 @@ func isWithheld(err error) bool {
 	return code == minio.AccessDenied || code == minio.NotImplemented || code == minio.MethodNotAllowed
 }
 
+// isLocked goes by the words, since servers file this under AccessDenied or InvalidRequest.
+func isLocked(answer minio.ErrorResponse) bool {
+	said := strings.ToLower(answer.Message)
+	return answer.Code == "ObjectLocked" || strings.Contains(said, "worm protected") || strings.Contains(said, "object lock")
+}
+
 // explain sorts an error as the store contract asks, and adds the fix.
 func (s *Store) explain(a action, name string, err error) error {
 	if err == nil {
@@ -77,6 +83,9 @@ func (s *Store) explainAnswer(a action, name string, answer minio.ErrorResponse)
 	if err := s.explainSetup(answer, said); err != nil {
 		return err
 	}
+	if (a == purging || a == deleting) && isLocked(answer) {
+		return fmt.Errorf("%w; a later gc deletes it, once its retention has ended or its legal hold is lifted", store.ErrLocked)
+	}
 	switch answer.Code {
 	case minio.NoSuchKey:
 		if a == reading && isMissing(answer) {
@@ -89,13 +98,18 @@ func (s *Store) explainAnswer(a action, name string, answer minio.ErrorResponse)
 			a.denial = errDenied
 		}
 		return fmt.Errorf("%w: the server said %s; %s", a.denial, said, a.fix)
+	case "SlowDown":
+		// A copy can fail so after its status has been sent.
+		return store.Throttled{Said: said}
+	case "InvalidStorageClass":
+		return fmt.Errorf("the bucket %w in class %q; set storage_class to one that the server has", store.ErrNoRoom, s.class)
 	case "InvalidObjectState":
-		return fmt.Errorf("%w: it is in a cold storage class; restore it, and keep lifecycle rules off this prefix", store.ErrUnreadable)
+		return fmt.Errorf("%w; restore it with `aws s3api restore-object --bucket %s --key KEY --restore-request Days=7` (for Intelligent-Tiering, '{}' instead of Days=7), and try again when that has finished", store.ErrCold, s.bucket)
 	case "SlowDownRead", "XMinioReadQuorum":
 		if a == reading {
 			return fmt.Errorf("%w: the server said %s; check its disks", store.ErrUnreadable, said)
 		}
-	case "XAmzContentSHA256Mismatch", "BadDigest":
+	case "XAmzContentSHA256Mismatch", "XAmzContentChecksumMismatch", "BadDigest":
 		return fmt.Errorf("%w: the bytes that arrived do not match their hash; check this host's memory and the network", store.ErrRefused)
 	case "XMinioObjectExistsAsDirectory", "XMinioParentIsObject", "EntityTooLarge", "KeyTooLongError", "ObjectLocked":
 		return fmt.Errorf("%w: the server said %s; check the bucket's limits and what else it holds", store.ErrRefused, said)
@@ -103,7 +117,7 @@ func (s *Store) explainAnswer(a action, name string, answer minio.ErrorResponse)
 	switch {
 	case answer.StatusCode == http.StatusInsufficientStorage, strings.Contains(answer.Code, "QuotaExceeded"), answer.Code == "XMinioStorageFull":
 		return fmt.Errorf("the bucket %w: the server said %s; free some space, raise the quota or add a store", store.ErrNoRoom, said)
-	case a == purging && (isWithheld(answer) || strings.Contains(answer.Message, "WORM")):
+	case a == purging && isWithheld(answer):
 		return fmt.Errorf("%w: the server said %s; %s", a.denial, said, a.fix)
 	}
 	return fmt.Errorf("the server said %s; check its state and its log", said)
@@ -118,8 +132,8 @@ func (s *Store) explainSetup(answer minio.ErrorResponse, said string) error {
 		return errors.New("the server does not know the access key, or has disabled it; check access_key")
 	case "SignatureDoesNotMatch":
 		return errors.New("the secret key does not fit the access key; check secret_key")
-	case "ExpiredToken", "InvalidToken", "TokenRefreshRequired":
-		return errors.New("the key has expired; set a new access_key and secret_key")
+	case "ExpiredToken", "InvalidToken", "InvalidTokenId", "TokenRefreshRequired":
+		return errors.New("the key or its session token has expired; renew the credentials")
 	case "AuthorizationHeaderMalformed", "InvalidRegion", "IllegalLocationConstraintException":
 		if answer.Region != "" && answer.Region != s.region {
 			return s.wrongRegion(answer.Region)
@@ -161,7 +175,7 @@ func (s *Store) explainFailure(err error) error {
 	case errors.Is(err, context.Canceled):
 		return err
 	case badCertificate:
-		return fmt.Errorf("the server's TLS certificate is not trusted: %s; renew it, or name its authority in SSL_CERT_FILE", s.quote(err.Error()))
+		return fmt.Errorf("the server's TLS certificate is not trusted: %s; renew it, or name its authority in ca_file or SSL_CERT_FILE", s.quote(err.Error()))
 	case notTLS, errors.Is(err, http.ErrSchemeMismatch):
 		return errors.New("the server does not speak TLS on this port; check the port, or start endpoint with http://")
 	case badName:
@@ -179,4 +193,4 @@ func (s *Store) wrongRegion(actual string) error {
 }
 
 // quote makes a server's words safe to print.
-func (s *Store) quote(words string) string { return fmt.Sprintf("%.300q", s.hideKeys.Replace(words)) }
+func (s *Store) quote(words string) string { return fmt.Sprintf("%.300q", s.signer.hide(words)) }

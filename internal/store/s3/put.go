@@ -6,11 +6,12 @@ import (
 	"encoding/base64"
 	"io"
 	"io/fs"
+	"strings"
 	"sync"
 
 	"github.com/minio/minio-go/v7"
-	"github.com/minio/minio-go/v7/pkg/s3utils"
 
+	"github.com/gems-archive/gems/internal/blob"
 	"github.com/gems-archive/gems/internal/store"
 )
 
@@ -24,16 +25,32 @@ func (s *Store) Put(ctx context.Context, name string, body store.Body) error {
 	if err != nil {
 		return err
 	}
-	// The option turns off only the chunk-by-chunk signature.
-	options := minio.PutObjectOptions{DisableContentSha256: true}
-	hash := ""
-	if !body.SHA256.IsZero() {
-		hash = body.SHA256.String()
-		if s3utils.IsAmazonEndpoint(*s.client.EndpointURL()) {
-			// AWS demands this form as well in buckets with object lock.
-			options.UserMetadata = map[string]string{minio.ChecksumSHA256.Key(): base64.StdEncoding.EncodeToString(body.SHA256[:])}
+	return s.explain(writing, name, s.withChecksums(func(checksums bool) error {
+		// The option turns off only the chunk-by-chunk signature.
+		options := minio.PutObjectOptions{DisableContentSha256: true, StorageClass: s.classOf(name)}
+		hash := ""
+		if !body.SHA256.IsZero() {
+			if checksums {
+				options.UserMetadata = map[string]string{checksumHeader: base64.StdEncoding.EncodeToString(body.SHA256[:])}
+			}
+			// Given both, a server hashes the bytes twice.
+			if !checksums || !s.transport.checksChecksums.Load() {
+				hash = body.SHA256.String()
+			}
 		}
+		return s.upload(ctx, key, body, hash, options)
+	}))
+}
+
+// classOf keeps all but data in the default class, since every command reads the rest.
+func (s *Store) classOf(name string) string {
+	if strings.HasPrefix(name, blob.Folder) {
+		return s.class
 	}
+	return ""
+}
+
+func (s *Store) upload(ctx context.Context, key string, body store.Body, hash string, options minio.PutObjectOptions) error {
 	source := &upload{rest: body.Data, chunk: min(cmp.Or(body.Chunk, chunkSize), chunkSize), tick: until(ctx, body.Tick)}
 	receipt, err := s.client.PutObject(ctx, s.bucket, key, source, int64(len(body.Data)), "", hash, options)
 	if stop := source.detach(); stop != nil {
@@ -42,7 +59,7 @@ func (s *Store) Put(ctx context.Context, name string, body store.Body) error {
 	if err == nil && receipt.ETag == "" {
 		err = errNotS3
 	}
-	return s.explain(writing, name, err)
+	return err
 }
 
 // upload lends a body to the HTTP client, which may go on reading after the

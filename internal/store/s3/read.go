@@ -95,17 +95,33 @@ func (s *Store) Stat(ctx context.Context, name string) (store.Object, error) {
 	if err != nil {
 		return store.Object{}, err
 	}
-	info, err := s.client.StatObject(ctx, s.bucket, key, minio.StatObjectOptions{})
-	if codeOf(err) != "" {
+	var info minio.ObjectInfo
+	head := func(checksums bool) (err error) {
+		info, err = s.client.StatObject(ctx, s.bucket, key, minio.StatObjectOptions{Checksum: checksums})
+		return err
+	}
+	if err = s.withChecksums(head); codeOf(err) != "" {
 		// The answer to HEAD has no body, so a missing bucket looks like a missing
 		// key, and a wrong clock like a denial. GET tells them apart.
-		if cause := s.touch(ctx, name, 0); cause != nil {
+		if cause := s.touch(ctx, name, 0); cause != nil && !errors.Is(cause, store.ErrCold) {
 			return store.Object{}, cause
 		}
-		info, err = s.client.StatObject(ctx, s.bucket, key, minio.StatObjectOptions{})
+		err = head(false)
+	}
+	if answer, _ := errors.AsType[minio.ErrorResponse](err); answer.StatusCode == http.StatusServiceUnavailable {
+		// The GET got through, so the server is busy and not broken.
+		err = store.Throttled{Said: "503 Service Unavailable"}
 	}
 	if err != nil {
 		return store.Object{}, s.explain(reading, name, err)
 	}
-	return store.Object{Name: name, Size: info.Size, Modified: info.LastModified}, nil
+	return store.Object{Name: name, Size: info.Size, Modified: info.LastModified, Cold: isCold(info), SHA256: wholeSHA256(info.ChecksumSHA256)}, nil
+}
+
+func isColdClass(class string) bool { return class == "GLACIER" || class == "DEEP_ARCHIVE" }
+
+// isCold reads the answer to a HEAD.
+func isCold(info minio.ObjectInfo) bool {
+	restored := info.Restore != nil && !info.Restore.OngoingRestore
+	return !restored && (isColdClass(info.Metadata.Get("X-Amz-Storage-Class")) || info.Headers.Get("X-Amz-Archive-Status") != "")
 }

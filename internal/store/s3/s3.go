@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"net"
 	"net/url"
 	"strings"
 	"sync/atomic"
@@ -31,22 +32,32 @@ type Options struct {
 	URL string
 	// Endpoint is http(s)://host[:port]. Empty means AWS.
 	Endpoint string
-	// Region defaults to us-east-1.
-	Region               string
-	AccessKey, SecretKey string
+	// Region defaults to that of the profile or the environment, and then to us-east-1.
+	Region string
+	// Requests are signed with these keys, or else with the Profile's, or else
+	// with those that the AWS environment variables give or name.
+	AccessKey, SecretKey, SessionToken string
+	Profile                            string
+	// CAFile holds the authorities to trust instead of the system's.
+	CAFile string
+	// Addressing is "path", "host", or empty to go by the endpoint.
+	Addressing string
+	// StorageClass is for data blobs. Empty means the bucket's default.
+	StorageClass string
 	// Connections is how many reads, and how many writes, are expected at once.
 	Connections int
 }
 
-// Store implements store.Store and store.Advisor.
+// Store implements store.Store, store.Copier and store.Advisor.
 type Store struct {
 	client    *minio.Core
 	transport *transport
 	bucket    string
 	// prefix is empty or ends in a slash.
-	prefix, region string
-	// hideKeys cleans a server's words, which may quote the request.
-	hideKeys *strings.Replacer
+	prefix, region, class string
+	signer                *signer
+	// noChecksums is set once the server has refused a request for its checksum headers.
+	noChecksums atomic.Bool
 	// askedVersioning is set once the bucket has said whether it keeps versions.
 	askedVersioning atomic.Bool
 }
@@ -61,16 +72,25 @@ func New(o Options) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	if o.AccessKey == "" || o.SecretKey == "" {
-		return nil, errors.New("an S3 store needs credentials; set access_key and secret_key")
+	lookup, known := map[string]minio.BucketLookupType{"": minio.BucketLookupAuto, "path": minio.BucketLookupPath, "host": minio.BucketLookupDNS}[o.Addressing]
+	switch {
+	case !known:
+		return nil, errors.New("addressing must be path or host")
+	case lookup == minio.BucketLookupDNS && net.ParseIP(endpoint.Hostname()) != nil:
+		return nil, errors.New("addressing: host puts the bucket before the endpoint's name, and this one is an address; use a name, or addressing: path")
+	case isColdClass(o.StorageClass):
+		return nil, fmt.Errorf("storage_class %s cannot be read without a restore, so no copy could be verified; use GLACIER_IR, or a lifecycle rule on blobs/", o.StorageClass)
+	}
+	signer, region, err := newSigner(o)
+	if err != nil {
+		return nil, err
 	}
 	s := &Store{
-		transport: newTransport(cmp.Or(max(o.Connections, 0), defaultConnections)),
-		bucket:    bucket, prefix: prefix, region: cmp.Or(o.Region, defaultRegion),
-		hideKeys: strings.NewReplacer(o.SecretKey, "[secret_key]", o.AccessKey, "[access_key]"),
+		transport: newTransport(cmp.Or(max(o.Connections, 0), defaultConnections), o.CAFile),
+		bucket:    bucket, prefix: prefix, region: cmp.Or(o.Region, region, defaultRegion), class: o.StorageClass, signer: signer,
 	}
 	s.client, err = minio.NewCore(endpoint.Host, &minio.Options{
-		Creds:  credentials.NewStaticV4(o.AccessKey, o.SecretKey, ""),
+		Creds: credentials.New(signer), BucketLookup: lookup,
 		Secure: endpoint.Scheme == "https", Region: s.region, Transport: s.transport, MaxRetries: 1,
 	})
 	if err != nil {
@@ -134,26 +154,6 @@ func (s *Store) Prepare(ctx context.Context) error {
 		return nil
 	}
 	return s.explain(creating, "", err)
-}
-
-// List implements store.Store.
-func (s *Store) List(ctx context.Context, folder string, visit func(store.Object) error) error {
-	options := minio.ListObjectsOptions{Prefix: s.prefix + folder, Recursive: true, FetchOwner: new(false)}
-	for object := range s.client.ListObjectsIter(ctx, s.bucket, options) {
-		if object.Err != nil {
-			return s.explain(listing, folder, object.Err)
-		}
-		// Web consoles make such keys to show a folder.
-		isFolder := object.Size == 0 && strings.HasSuffix(object.Key, "/")
-		if isFolder || !strings.HasPrefix(object.Key, options.Prefix) {
-			continue
-		}
-		if err := visit(store.Object{Name: object.Key[len(s.prefix):], Size: object.Size, Modified: object.LastModified}); err != nil {
-			return err
-		}
-	}
-	// The library ends a cancelled listing as if it were complete.
-	return ctx.Err()
 }
 
 // Space implements store.Store. S3 does not tell.

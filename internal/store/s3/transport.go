@@ -3,14 +3,21 @@ package s3
 import (
 	"bufio"
 	"bytes"
+	"crypto/tls"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"io"
 	"net"
 	"net/http"
+	"os"
+	"strconv"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/gems-archive/gems/internal/store"
 )
 
 const (
@@ -21,8 +28,8 @@ const (
 	// A server that refuses a large upload hangs up in mid-body, and its reason
 	// is lost. So those ask first.
 	askFirstFrom = 1 << 20
-	// A listing's root element is within this many bytes of its start.
-	listingHead = 512
+	// A document's root element, and an error's code, are within this many bytes of its start.
+	documentHead = 512
 )
 
 var errNotS3 = errors.New("the endpoint answers like a web console or proxy, not like S3; set endpoint to the S3 API's address and port")
@@ -42,10 +49,17 @@ type transport struct {
 	inner *http.Transport
 	// versioned is set once the bucket is known to keep versions.
 	versioned atomic.Bool
+	// checksChecksums is set once the server is known to refuse an upload that
+	// does not match its checksum header.
+	checksChecksums atomic.Bool
+	caFile          string
+	// trusting guards the loading of caFile.
+	trusting sync.Mutex
 }
 
-func newTransport(connections int) *transport {
-	return &transport{inner: &http.Transport{
+func newTransport(connections int, caFile string) *transport {
+	return &transport{caFile: caFile, inner: &http.Transport{
+		TLSClientConfig:       &tls.Config{},
 		DialContext:           (&net.Dialer{Timeout: connectTimeout}).DialContext,
 		TLSHandshakeTimeout:   connectTimeout,
 		ExpectContinueTimeout: time.Second,
@@ -55,7 +69,30 @@ func newTransport(connections int) *transport {
 	}}
 }
 
+// trust loads the private authorities before the first request, so that a file
+// which is missing stops one store and not the program.
+func (t *transport) trust() error {
+	t.trusting.Lock()
+	defer t.trusting.Unlock()
+	if t.caFile == "" || t.inner.TLSClientConfig.RootCAs != nil {
+		return nil
+	}
+	pem, err := os.ReadFile(t.caFile)
+	if err != nil {
+		return fmt.Errorf("%v; check ca_file", err)
+	}
+	roots := x509.NewCertPool()
+	if !roots.AppendCertsFromPEM(pem) {
+		return fmt.Errorf("%s holds no PEM certificate; check ca_file", t.caFile)
+	}
+	t.inner.TLSClientConfig.RootCAs = roots
+	return nil
+}
+
 func (t *transport) RoundTrip(request *http.Request) (*http.Response, error) {
+	if err := t.trust(); err != nil {
+		return nil, err
+	}
 	if request.ContentLength >= askFirstFrom {
 		request = request.Clone(request.Context())
 		request.Header.Set("Expect", "100-continue")
@@ -71,6 +108,11 @@ func (t *transport) RoundTrip(request *http.Request) (*http.Response, error) {
 	if response.Header.Get("X-Amz-Delete-Marker") == "true" {
 		t.versioned.Store(true)
 	}
+	// Other servers may repeat the header without having checked it.
+	server := response.Header.Get("Server")
+	if request.Method == http.MethodPut && response.Header.Get(checksumHeader) != "" && (server == "MinIO" || server == "AmazonS3") {
+		t.checksChecksums.Store(true)
+	}
 	return response, nil
 }
 
@@ -82,6 +124,8 @@ func screen(request *http.Request, response *http.Response) error {
 	switch {
 	case status/100 == 3:
 		return redirect{status, header.Get("X-Amz-Bucket-Region")}
+	case status == http.StatusTooManyRequests, status == http.StatusServiceUnavailable && asksToSlowDown(response):
+		return store.Throttled{After: retryAfter(header.Get("Retry-After")), Said: strconv.Itoa(status) + " " + http.StatusText(status)}
 	case isPage && status/100 == 5:
 		return fmt.Errorf("a proxy answered %d %s; check the S3 server behind it", status, http.StatusText(status))
 	case isPage && status != http.StatusNoContent && !isReceipt:
@@ -92,19 +136,49 @@ func screen(request *http.Request, response *http.Response) error {
 	return nil
 }
 
+// asksToSlowDown tells a busy server's 503 from a broken one's. MinIO says
+// SlowDownRead and SlowDownWrite when its disks fail, and those are not it.
+func asksToSlowDown(response *http.Response) bool {
+	head, _ := peek(response)
+	switch {
+	case bytes.Contains(head, []byte("<Code>SlowDown</Code>")), bytes.Contains(head, []byte("<Code>RequestLimitExceeded</Code>")):
+		return true
+	case bytes.Contains(head, []byte("<Code>SlowDown")), bytes.Contains(head, []byte("<Code>XMinio")):
+		return false
+	}
+	// The answer to HEAD has no body to say why. Stat follows it with a GET.
+	return response.Header.Get("Retry-After") != "" && response.Request.Method != http.MethodHead
+}
+
+func retryAfter(text string) time.Duration {
+	if seconds, err := strconv.ParseUint(text, 10, 31); err == nil {
+		return time.Duration(seconds) * time.Second
+	}
+	if moment, err := http.ParseTime(text); err == nil {
+		return max(time.Until(moment), 0)
+	}
+	return 0
+}
+
 // requireListing is needed because any XML at all decodes as an empty listing.
 func requireListing(response *http.Response) error {
-	body := bufio.NewReader(response.Body)
-	head, err := body.Peek(listingHead)
-	if err != nil && !errors.Is(err, io.EOF) {
-		return err
-	}
-	if !bytes.Contains(head, []byte("ListBucketResult")) && !bytes.Contains(head, []byte("ListObjectsV2")) {
+	head, err := peek(response)
+	if err == nil && !bytes.Contains(head, []byte("ListBucketResult")) && !bytes.Contains(head, []byte("ListObjectsV2")) {
 		return errNotS3
 	}
+	return err
+}
+
+// peek returns the start of a body, and leaves it to be read.
+func peek(response *http.Response) ([]byte, error) {
+	body := bufio.NewReader(response.Body)
 	response.Body = struct {
 		io.Reader
 		io.Closer
 	}{body, response.Body}
-	return nil
+	head, err := body.Peek(documentHead)
+	if errors.Is(err, io.EOF) {
+		err = nil
+	}
+	return head, err
 }
