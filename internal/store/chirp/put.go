@@ -1,0 +1,169 @@
+package chirp
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"path"
+	"slices"
+
+	"github.com/gems-archive/gems/internal/store"
+)
+
+const claimsFolder = "claims"
+
+var errNoMarker = errors.New("the marker " + store.MarkerName + " is gone, so the disk is not mounted or was wiped (adopt a blank one with `gemsctl store init`)")
+
+// Put implements store.Store. It takes two round trips: one to write and sync a
+// temporary file, and one to rename it and sync its folder.
+func (s *Store) Put(ctx context.Context, name string, body store.Body) error {
+	return s.writeError("write", name, s.call(ctx, name, func(c *conn) error {
+		if len(body.Data) == 0 {
+			if err := s.askMarker(c, name)(); err != nil {
+				return err
+			}
+			return s.publish(c, name, func() step { return deniedToAll(c.askSync(s.path(name), "wct")) })
+		}
+		return s.viaTemp(ctx, c, name, func(temp string) error { return s.write(ctx, c, name, temp, body) })
+	}))
+}
+
+// askMarker keeps data off the empty mount point of a server's disk.
+func (s *Store) askMarker(c *conn, name string) step {
+	if name == store.MarkerName || name == store.ProbeName {
+		return s.askRoot(c)
+	}
+	stat := c.askStat(s.path(store.MarkerName))
+	return func() error {
+		err := stat()
+		if errors.Is(err, missing) {
+			return errNoMarker
+		}
+		return s.unsorted(err)
+	}
+}
+
+func (s *Store) askRoot(c *conn) step {
+	stat := c.askStat(s.path(""))
+	return func() error { return s.unsorted(stat()) }
+}
+
+// unsorted keeps a refusal that concerns the whole store from being taken for one of an object.
+func (s *Store) unsorted(err error) error {
+	if isRefusal(err) {
+		return final{s.failure("open", "", err)}
+	}
+	return err
+}
+
+func deniedToAll(read step) step {
+	return func() error {
+		err := read()
+		if errors.Is(err, denied) {
+			return errNoWrites
+		}
+		return err
+	}
+}
+
+// viaTemp renames what fill has written and synced, or removes it.
+func (s *Store) viaTemp(ctx context.Context, c *conn, name string, fill func(temp string) error) error {
+	temp := store.TempFolder + rand.Text() + store.TempSuffix
+	err := s.inFolders(path.Dir(temp), func(unknown []string) error {
+		if len(unknown) > 0 {
+			if err := s.askMarker(c, name)(); err != nil {
+				return err
+			}
+			if err := deniedToAll(s.askFolders(c, unknown))(); err != nil {
+				return err
+			}
+		}
+		return fill(temp)
+	})
+	// A caller that gave up during a slow sync must not see the object appear.
+	if err = cmp.Or(err, ctx.Err()); err == nil {
+		err = s.publish(c, name, func() step { return c.ask("rename", s.path(temp), s.path(name)) })
+	}
+	if err != nil {
+		s.discard(ctx, c, temp, err)
+	}
+	return err
+}
+
+// discard is best effort: gc clears what a server that has gone could not.
+func (s *Store) discard(ctx context.Context, c *conn, temp string, cause error) {
+	if !inStep(cause) {
+		c.drain()
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), farewell)
+	defer cancel()
+	_ = s.pool.use(ctx, func(c *conn) error { return c.ask("unlink", s.path(temp))() })
+}
+
+// write avoids putfile, which waits for leave to send and cannot sync.
+func (s *Store) write(ctx context.Context, c *conn, name, temp string, body store.Body) error {
+	steps := []step{s.askMarker(c, name), deniedToAll(c.askOpen(s.path(temp), "wcx"))}
+	chunk, offset := min(cmp.Or(body.Chunk, maxChunk), maxChunk), 0
+	for part := range slices.Chunk(body.Data, maxTransfer) {
+		c.send("pwrite", descriptor, len(part), offset)
+		if err := inChunks(ctx, part, chunk, body.Tick, c.out.Write); err != nil {
+			return err
+		}
+		offset += len(part)
+		steps = append(steps, func() error {
+			n, err := c.reply().count(len(part))
+			if err == nil && n < len(part) {
+				// A write to a file ends early only at a limit.
+				return noSpace
+			}
+			return err
+		})
+	}
+	return all(append(steps, c.ask("fsync", descriptor), c.ask("close", descriptor))...)()
+}
+
+// publish makes a name's folders, queues the request that creates it, and syncs.
+func (s *Store) publish(c *conn, name string, create func() step) error {
+	folder := path.Dir(name)
+	return s.inFolders(folder, func(unknown []string) error {
+		if name == store.MarkerName {
+			// A folder takes a block, which a full disk could not give to its first claim.
+			unknown = append(unknown, claimsFolder)
+		}
+		return all(s.askFolders(c, unknown), create(), c.askSync(s.path(folder), "r"))()
+	})
+}
+
+// inFolders gives work those of a folder and its parents that may not be on disk,
+// outermost first and never the root. If a known one has gone, work runs again.
+func (s *Store) inFolders(folder string, work func(unknown []string) error) error {
+	var chain, unknown []string
+	for ; folder != "."; folder = path.Dir(folder) {
+		chain = slices.Insert(chain, 0, folder)
+		if _, ok := s.linked.Load(folder); !ok {
+			unknown = slices.Insert(unknown, 0, folder)
+		}
+	}
+	err := work(unknown)
+	// The server denies mkdir in a folder that is missing.
+	if len(unknown) < len(chain) && isAny(err, missing, denied) {
+		s.linked.Clear()
+		err = work(chain)
+	}
+	if err == nil {
+		for _, folder := range chain {
+			s.linked.Store(folder, true)
+		}
+	}
+	return err
+}
+
+// askFolders syncs even a folder that exists, as its maker may not have yet.
+func (s *Store) askFolders(c *conn, folders []string) step {
+	var steps []step
+	for _, folder := range folders {
+		steps = append(steps, c.ask("mkdir", s.path(folder), folderMode).except(exists), c.askSync(s.path(path.Dir(folder)), "r"))
+	}
+	return all(steps...)
+}
