@@ -10,9 +10,12 @@ import (
 	"time"
 
 	"golang.org/x/term"
+
+	"github.com/gems-archive/gems/internal/executor"
 )
 
 func main() {
+	executor.Main()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	// The first signal lets the command commit what it has; a second one kills it.
 	context.AfterFunc(ctx, stop)

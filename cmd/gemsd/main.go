@@ -10,9 +10,11 @@ import (
 
 	"github.com/gems-archive/gems/internal/config"
 	"github.com/gems-archive/gems/internal/engine"
+	"github.com/gems-archive/gems/internal/executor"
 )
 
 func main() {
+	executor.Main()
 	os.Exit(execute(os.Args[1:], os.Stdout, os.Stderr, configure))
 }
 
