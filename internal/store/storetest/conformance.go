@@ -33,7 +33,7 @@ func Conformance(t *testing.T, open func(t *testing.T) store.Store) {
 	}{
 		{"RoundTrip", roundTrip}, {"Ranges", ranges}, {"Missing", missing}, {"Listing", listing},
 		{"Names", names}, {"Ticks", ticks}, {"FailedPut", failedPut}, {"Cancelled", cancelled},
-		{"Concurrent", concurrent}, {"PrepareAndSpace", prepareAndSpace},
+		{"Concurrent", concurrent}, {"PrepareAndSpace", prepareAndSpace}, {"Hashes", hashes},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			s := open(t)
