@@ -1,8 +1,22 @@
 package model
 
-import "context"
+import (
+	"context"
+	"slices"
+)
+
+// The solver's allowance of work, in steps of a few nanoseconds. It counts steps
+// and not time, so that a busy machine finds the same plan.
+const (
+	baseWork    = 30_000_000
+	workPerFile = 3000
+)
 
 // Solve returns the cheapest plan that it can find for the goal.
+//
+// Files that cost more to rebuild than to keep, even from stored inputs, stay. That
+// splits the rest into parts that do not affect each other. Trees and small parts
+// are solved exactly, and the others by local search.
 func Solve(g *Graph, goal Goal) []bool {
 	evicted, _ := SolveContext(context.Background(), g, goal) // fails only when cancelled
 	return evicted
@@ -10,15 +24,117 @@ func Solve(g *Graph, goal Goal) []bool {
 
 // SolveContext is Solve that gives up when ctx ends.
 func SolveContext(ctx context.Context, g *Graph, goal Goal) ([]bool, error) {
-	n := newNetwork(g, everyFile)
-	for t, task := range n.tasks {
-		n.retime(t)
-		for _, f := range task.outputs {
-			file := &n.files[f]
-			if n.evicted[f] = file.allows(n.rebuild[t]) && (file.cost(n.rebuild[t]) < 0 || goal.Free > 0 && file.frees > 0); n.evicted[f] {
-				goal.Free -= file.frees
+	s := newSearch(ctx, newNetwork(g, func(f int) bool { return g.worthWeighing(f, false) }))
+	s.limit = s.allowance()
+	s.solve(s.parts())
+	evicted := s.plan(g)
+	if s.freed() < goal.Free {
+		s = newSearch(ctx, newNetwork(g, func(f int) bool { return g.worthWeighing(f, true) }))
+		s.free(evicted, goal.Free)
+		evicted = s.plan(g)
+	}
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	return evicted, nil
+}
+
+func (g *Graph) worthWeighing(id int, forSpace bool) bool {
+	f, seconds := g.openFile(id), g.Tasks[g.Files[id].Producer].Seconds
+	return f.allows(seconds) && (f.cost(seconds) < 0 || forSpace && f.frees > 0)
+}
+
+func (n *network) allowance() int64 { return baseWork + workPerFile*int64(len(n.files)) }
+
+// parts groups the files that are linked through tasks, smallest group first.
+// Each is in dependency order.
+func (n *network) parts() [][]int {
+	var parts [][]int
+	n.seen.clear()
+	for first := range n.tasks {
+		if !n.seen.add(first) {
+			continue
+		}
+		var part []int
+		tasks := []int{first}
+		link := func(t int) {
+			if n.seen.add(t) {
+				tasks = append(tasks, t)
 			}
 		}
+		for i := 0; i < len(tasks); i++ {
+			task := &n.tasks[tasks[i]]
+			part = append(part, task.outputs...)
+			for _, f := range task.inputs {
+				link(n.files[f].producer)
+			}
+			for _, f := range task.outputs {
+				for _, t := range n.files[f].consumers {
+					link(t)
+				}
+			}
+		}
+		slices.Sort(part)
+		parts = append(parts, part)
 	}
-	return n.plan(g), ctx.Err()
+	slices.SortStableFunc(parts, func(a, b []int) int { return len(a) - len(b) })
+	return parts
+}
+
+// solve shares the work among the parts by size. What one leaves goes to the larger ones.
+func (s *search) solve(parts [][]int) {
+	left := len(s.files)
+	for _, part := range parts {
+		s.within(float64(left)/float64(len(part)), func() { s.solvePart(part) })
+		left -= len(part)
+	}
+}
+
+func (s *search) solvePart(part []int) {
+	exact := false
+	if s.isTree(part) {
+		s.within(1.5, func() { exact = s.solveTree(part) })
+	} else {
+		s.within(4, func() { s.evictInOrder(part) })
+		if len(part) <= maxBranched {
+			s.within(3, func() { exact = s.branch(part, 0, 0) })
+		}
+	}
+	if !exact {
+		s.improve(part)
+	}
+}
+
+// evictInOrder evicts each file whose whole rebuild is cheaper than keeping it. If
+// the work runs out it overestimates rebuilds, by counting a task once for each path.
+func (s *search) evictInOrder(part []int) {
+	var tasks []int
+	guessed := false
+	for _, f := range part {
+		t := s.files[f].producer
+		if f == s.tasks[t].outputs[0] {
+			tasks = append(tasks, t)
+			if guessed = guessed || s.spent(); guessed {
+				s.rebuild[t] = s.overestimate(t)
+			} else {
+				s.retime(t)
+			}
+		}
+		s.evicted[f] = s.ownCost(f) < 0
+	}
+	if guessed {
+		s.retime(tasks...)
+	}
+}
+
+func (n *network) overestimate(t int) float64 {
+	const ages = 1e100 // keeps the sum over a mesh's paths finite
+	seconds := n.tasks[t].seconds
+	n.seen.clear()
+	for _, f := range n.tasks[t].inputs {
+		if p := n.files[f].producer; n.evicted[f] && n.seen.add(p) {
+			seconds += n.rebuild[p]
+		}
+	}
+	return min(seconds, ages)
 }
