@@ -44,10 +44,10 @@ func (w *World) Needs(h Holding) []Need {
 		if h.Journal {
 			allowed := needs[i].Allowed
 			if d.Rule == "" {
-				allowed = w.Known
+				allowed = w.inUse()
 			}
 			all := max((allowed &^ w.Draining).Len(), 1)
-			needs[i] = Need{Copies: all, MinCopies: all, Allowed: allowed, Value: 1}
+			needs[i] = Need{Copies: all, MinCopies: all, Allowed: allowed, Value: 1, PoolOnly: true}
 		}
 	}
 	return needs
@@ -80,6 +80,9 @@ func (w *World) Satisfied(h Holding, holders Set) bool {
 // Staying is the good copies in reach that are not on their way out.
 func (w *World) Staying(h Holding) Set { return h.Good & w.Reachable &^ (h.Leaving | w.Draining) }
 
+// Ageing is the copies that have to be replaced before their store purges them.
+func (w *World) Ageing(h Holding) Set { return h.Leaving & w.Scratch }
+
 // Awaited is the copies out of reach that are not replaced yet: those on paused
 // stores, and those within their grace unless the blob has lost two copies.
 // A copy on a store that is away as usual is not lost.
@@ -107,15 +110,14 @@ func (w *World) Targets(p Placement) []StoreID {
 	open := w.Writable() & w.Permitted(p.Holding) &^ (p.Good | p.Avoid)
 	if p.Journal {
 		// Data leaves headroom for entries, so they are offered whatever the room.
-		return slices.Collect(open.All())
+		return slices.Collect((open &^ (w.Exhausted &^ p.Present())).All())
 	}
+	open &^= w.Crowded &^ p.Present()
 	var targets []StoreID
 	holders := w.Staying(p.Holding) | w.Awaited(p.Holding)
 	for _, need := range w.Needs(p.Holding) {
 		for !w.Meets(need, holders) {
-			// Copies that are leaving still protect the data, so replacing them is optional.
-			optional := w.Meets(need.Reduced(), holders|p.Good&p.Leaving&w.Reachable)
-			id, ok := w.best(p, need, holders, open&need.Allowed&^holders, optional)
+			id, ok := w.next(p, need, holders, open&need.Allowed&^holders)
 			if !ok {
 				break
 			}
@@ -127,24 +129,50 @@ func (w *World) Targets(p Placement) []StoreID {
 	return slices.AppendSeq(targets, (p.Corrupt & open &^ holders).All())
 }
 
+// next chooses the store for one more copy towards a need that is not met.
+func (w *World) next(p Placement, need Need, holders, open Set) (StoreID, bool) {
+	leaving := p.Good & p.Leaving & w.Reachable
+	lasting := leaving &^ w.Scratch
+	// A move that only makes room never goes to scratch, and none goes where it
+	// would have to leave again at once.
+	if w.Meets(need, holders|lasting) {
+		open &^= w.Scratch
+	} else if w.Meets(need, holders|leaving) {
+		open &^= w.Expiring
+	}
+	// Copies that are leaving still protect the data, so replacing them is optional.
+	optional := w.Meets(need.Reduced(), holders|lasting)
+	if !w.Anchored(need, holders) {
+		if id, ok := w.best(p, need, holders, open&^w.Volunteered, optional); ok {
+			return id, true
+		}
+		// New data never starts out in a pool alone. What exists is still copied there.
+		if need.PoolOnly = true; p.Present()&^p.Unsure == 0 || w.Meets(need, holders) {
+			return 0, false
+		}
+	}
+	return w.best(p, need, holders, open, optional)
+}
+
 func (w *World) best(p Placement, need Need, holders, open Set, optional bool) (best StoreID, found bool) {
 	holders &= need.Allowed
+	onlySitesLack := holders.Len() >= need.Copies && w.Anchored(need, holders)
 	var taken Set
 	for id := range holders.All() {
 		taken |= w.SiteOf(id)
 	}
 	short, home := w.Sites(holders) < need.Sites, p.Present()|p.Missing
-	var bestKey [7]float64
+	var bestKey [8]float64
 	for id := range open.All() {
 		s, size := w.Stores[id], p.Size
 		if p.Present().Has(id) {
 			size = 0
 		}
-		if size > s.Room() || optional && s.Fullness(size) > FillTo || holders.Len() >= need.Copies && taken.Has(id) {
+		if size > s.Room() || optional && s.Fullness(size) > FillTo || onlySitesLack && taken.Has(id) {
 			continue
 		}
 		key := [...]float64{
-			against(short && taken.Has(id)), against(!home.Has(id)), against(!p.Prefer.Has(id)),
+			against(short && taken.Has(id)), against(w.Scratch.Has(id)), against(!home.Has(id)), against(!p.Prefer.Has(id)),
 			against(taken.Has(id)), against(s.Priced), float64(s.trust()), w.Load(id, 0),
 		}
 		if !found || slices.Compare(key[:], bestKey[:]) < 0 {

@@ -101,7 +101,10 @@ func decibels(factor float64) float64 { return 10 * math.Log10(max(factor, 1e-30
 // Score ranks one Problem.
 func (w *World) Score(r Ranking, p Problem) Score {
 	good, days := p.Good&w.Reachable, max(p.Age.Hours(), 0)/24
-	s := Score{Copies: good.Len(), Chore: good != 0 && w.Satisfied(p.Holding, good), Terms: make([]Term, 0, 6)}
+	s := Score{Copies: good.Len(), Terms: make([]Term, 0, 6)}
+	// Replacing a copy that is going to be purged is a repair, and not a chore.
+	good &^= w.Ageing(p.Holding)
+	s.Chore = good != 0 && w.Satisfied(p.Holding, good)
 	var wanted, missing int
 	var cost float64
 	for _, need := range w.Needs(p.Holding) {
@@ -142,7 +145,7 @@ func (w *World) Score(r Ranking, p Problem) Score {
 // file costs, times the drop in its chance of loss that one more copy brings,
 // over its size.
 func (w *World) scoreRisk(s *Score, p Problem, cost float64) {
-	holders := p.Good & (w.Reachable | w.Habitual)
+	holders := p.Good & (w.Reachable | w.Habitual) &^ w.Ageing(p.Holding)
 	before, after := w.ChanceOfLoss(holders, Year), w.ChanceOfLoss(holders|p.Target, Year)
 	if p.Target == 0 {
 		after = before * PriorHazard

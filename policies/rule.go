@@ -24,7 +24,8 @@ type Rule struct {
 	MinCopies int
 	// Sites is the least number of distinct sites among the copies.
 	Sites int
-	// Stores names the stores allowed to hold the files. Empty allows all.
+	// Stores names the stores and pools allowed to hold the files. Empty allows
+	// every store, and no pool.
 	Stores []string
 	// Derivable data can be made again, so it gives way first.
 	Derivable bool

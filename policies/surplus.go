@@ -39,7 +39,9 @@ func (w *World) Trim(h Holding, size int64) Trim {
 		return cmp.Or(
 			first(!permitted.Has(a), !permitted.Has(b)),
 			first(leaving.Has(a), leaving.Has(b)),
+			first(w.Scratch.Has(a), w.Scratch.Has(b)),
 			first(w.Stores[a].Priced, w.Stores[b].Priced),
+			first(w.Volunteered.Has(a), w.Volunteered.Has(b)),
 			w.Stores[b].trust()-w.Stores[a].trust(),
 			cmp.Compare(w.Load(b, 0), w.Load(a, 0)))
 	})
@@ -74,11 +76,17 @@ func (w *World) sheds(h Holding, size int64, id StoreID, rest Set) bool {
 }
 
 // trimEntry lets a journal entry leave a store once it is on as many others as
-// its rule's data needs, or on all of them.
+// its rule's data needs, or on all of them. Volunteers count only where they may
+// hold every copy, and scratch only if there is nothing else.
 func (w *World) trimEntry(h Holding, held, permitted Set) Trim {
 	home := permitted &^ w.Draining
-	keep, wanted := held&home, w.Need(Demand{Rule: cmp.Or(h.Demands[0].Rule, DefaultRule)}).Copies
-	if keep == 0 || keep != home && keep.Len() < wanted {
+	need, keepers := w.Need(Demand{Rule: cmp.Or(h.Demands[0].Rule, DefaultRule)}), home
+	if !need.PoolOnly {
+		keepers &^= w.Volunteered
+	}
+	keepers = cmp.Or(keepers&^w.Scratch, keepers)
+	keep := held & keepers
+	if keep == 0 || keep != keepers && keep.Len() < need.Copies {
 		return Trim{}
 	}
 	away := w.Reachable &^ (w.Paused | home)
@@ -91,8 +99,11 @@ func (w *World) Derivable(h Holding) bool {
 }
 
 // CanLeave reports whether telling the copy on this store to leave would free
-// its space: it can be moved, trimmed or shed.
+// its space: it can be moved, trimmed or shed. An ageing copy goes in any case.
 func (w *World) CanLeave(h Holding, size int64, id StoreID) bool {
+	if w.Ageing(h).Has(id) {
+		return true
+	}
 	h.Leaving |= Only(id)
 	for _, target := range w.Targets(Placement{Holding: h, Size: size}) {
 		h.Good |= Only(target)

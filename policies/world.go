@@ -40,6 +40,8 @@ const Unlimited = math.MaxInt64 / 2
 // Store is what the policies know of a store.
 type Store struct {
 	Name, Site string
+	// Pool names the pool of a volunteered store.
+	Pool string
 	// Used is what gems holds there, and Limit how far its data may grow.
 	Used, Limit int64
 	Priced      bool
@@ -67,6 +69,12 @@ type World struct {
 	Habitual Set
 	// Refusing stores answered a write with "full" or "read-only".
 	Paused, Draining, Refusing Set
+	// Volunteered stores were found through a pool. Anybody may run one.
+	Volunteered Set
+	// Scratch stores purge old files, and Expiring ones will soon purge their marker.
+	Scratch, Expiring Set
+	// Crowded stores have too many files to take data, and Exhausted ones even entries.
+	Crowded, Exhausted Set
 }
 
 // InService is the reachable stores that are neither paused nor draining.
@@ -137,6 +145,8 @@ type Need struct {
 	Allowed                  Set
 	Derivable                bool
 	Value                    float64
+	// PoolOnly needs can be met by volunteered stores alone.
+	PoolOnly bool
 }
 
 // Need resolves a demand. A rule that is no longer configured allows no store,
@@ -146,10 +156,10 @@ func (w *World) Need(d Demand) Need {
 	if i := slices.IndexFunc(w.Rules, func(r Rule) bool { return r.Name == d.Rule }); i >= 0 {
 		r := w.Rules[i]
 		need = Need{Copies: r.Copies, MinCopies: r.MinCopies, Sites: r.Sites, Derivable: r.Derivable, Value: cmp.Or(r.Value, 1)}
-		need.Allowed = w.allowed(r)
+		need.Allowed, need.PoolOnly = w.allowed(r), r.PoolOnly
 	} else if d.Rule == DefaultRule {
-		need.Allowed, need.Copies = w.Known, 3
-		if w.Known.Len() < 3 {
+		need.Allowed, need.Copies = w.Trusted(), 3
+		if need.Allowed.Len() < 3 {
 			need.Copies = 2
 		}
 		need.MinCopies = need.Copies
@@ -162,22 +172,40 @@ func (w *World) Need(d Demand) Need {
 	return need
 }
 
-func (w *World) allowed(r Rule) Set {
-	allowed := w.Known
-	if len(r.Stores) > 0 {
-		for id := range w.Known.All() {
-			if !r.Allows(w.Stores[id].Name) {
-				allowed &^= Only(id)
-			}
+// Trusted is the stores that an operator has named one by one.
+func (w *World) Trusted() Set { return w.Known &^ w.Volunteered }
+
+// allowed holds a pool's members only if the rule names the pool.
+func (w *World) allowed(r Rule) (allowed Set) {
+	if len(r.Stores) == 0 {
+		return w.Trusted()
+	}
+	for id := range w.Known.All() {
+		if r.Allows(cmp.Or(w.Stores[id].Pool, w.Stores[id].Name)) {
+			allowed |= Only(id)
 		}
 	}
 	return allowed
 }
 
+// inUse is every store but the members of pools that no rule names.
+func (w *World) inUse() Set {
+	used := w.Trusted()
+	for i := 0; i < len(w.Rules) && used != w.Known; i++ {
+		used |= w.allowed(w.Rules[i])
+	}
+	return used
+}
+
+// Anchored reports whether these copies do not all depend on volunteers, or may.
+func (w *World) Anchored(need Need, holders Set) bool {
+	return need.PoolOnly || holders&need.Allowed&^w.Volunteered != 0
+}
+
 // Meets reports whether copies on these stores satisfy the need.
 func (w *World) Meets(need Need, holders Set) bool {
 	holders &= need.Allowed
-	return holders.Len() >= need.Copies && (need.Sites <= 1 || w.Sites(holders) >= need.Sites)
+	return holders.Len() >= need.Copies && w.Anchored(need, holders) && (need.Sites <= 1 || w.Sites(holders) >= need.Sites)
 }
 
 // Reduced is the need under disk pressure.
