@@ -28,6 +28,37 @@ stores:
     price: {storage: 0.023, egress: 0.09} # per GB-month, per GB read
     verify_budget: 1%         # with an egress price, the share reread each month
     unconfirmed: false        # true, as `recover` writes it: never contact this store
+    session_token: ${ARCHIVE_TOKEN}       # for temporary keys
+    # profile: archive        # instead of the keys: a profile in ~/.aws
+    ca_file: /etc/gems/ca.pem # a private certificate authority
+    addressing: auto          # or path, or host
+    storage_class: STANDARD_IA            # default: the bucket's
+    encrypt: {key_file: /etc/gems/keys/rented.key}  # see docs/encryption.md
+
+  - name: cluster
+    url: sftp://ann@login.example.edu/scratch/ann/gems  # enough by itself; /~/ is the home folder
+    identity_file: /etc/gems/keys/id_ed25519  # default: ssh-agent and the keys in ~/.ssh
+    known_hosts: /etc/gems/known_hosts        # default: as ssh
+    # ssh_command: ssh -J gate.example.edu    # instead: log in with the system's ssh
+    remote_hash: true         # verify on the far side, which needs a shell there
+    purge_after: 60d          # the site deletes files of this age, so copies move before
+    max_files: 500000         # the inode quota
+
+  - name: campus
+    url: chirp://data.example.edu:9094/gems
+    auth: [hostname, address] # tried in order; or unix
+
+# Volunteered Chirp servers. A pool holds data only for rules that name it.
+pools:
+  - name: volunteers
+    catalog: catalog.example.edu:9097
+    owner: labadmin           # default: anyone
+    match: "*.example.edu"    # the server's name; default: any
+    min_free: 100GB
+    max_servers: 16
+    path: /gems               # the folder on each server
+    keep_free: 20GB           # a store's keys hold for each server
+    encrypt: {key_file: /etc/gems/keys/volunteers.key}
 
 # The first match wins. No match means 3 copies, or 2 with under 3 stores.
 rules:
@@ -46,6 +77,14 @@ rules:
     copies: 2
     min_copies: 1             # how far copies may fall when room runs out
     derivable: true           # can be made again, so it gives way first
+    evict: true               # a proven recipe may stand in for the copies
+    host_programs: true       # even one that runs programs which the archive does not hold
+    max_rebuild: 10m          # the longest wait for an evicted file; default: plan.max_rebuild
+  - name: shared
+    match: ["shared/**"]
+    copies: 3
+    stores: [nas, volunteers]
+    pool_only: false          # true lets the pool hold every copy
   - name: rest
     copies: 2
 
@@ -86,3 +125,16 @@ gc:
 prices:
   storage: 0.023              # per GB-month, for stores with no price of their own
   compute: 0.085              # per hour
+
+plan:
+  schedule: "@weekly"         # when gemsd applies a plan; default: off
+  max_rebuild: 1h
+  reuse: 0.1                  # reads a month assumed for a file that has not been read
+
+recipes:
+  executor: slurm             # default: local
+  scratch: /shared/gems-scratch   # where recipes run; Slurm's nodes must see it
+  parallel: 8
+  timeout: 24h
+  programs: [/opt/apps]       # more host folders that recipes may read and run
+  slurm: {partition: batch, account: lab, args: [--mem=8G]}

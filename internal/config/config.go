@@ -59,6 +59,19 @@ func (c *Config) Pool(name string) (Pool, bool) {
 	return c.Pools[i], true
 }
 
+// KeyFiles lists the keys of the stores and pools, each once.
+func (c *Config) KeyFiles() []string {
+	var files []string
+	for _, s := range c.Stores {
+		files = append(files, s.KeyFile)
+	}
+	for _, p := range c.Pools {
+		files = append(files, p.Member.KeyFile)
+	}
+	slices.Sort(files)
+	return slices.DeleteFunc(slices.Compact(files), func(file string) bool { return file == "" })
+}
+
 // Kind tells the backends apart.
 type Kind string
 
@@ -110,9 +123,9 @@ type Store struct {
 	SessionToken         Secret
 	// Profile names a section of AWS's shared configuration.
 	Profile string
-	// CAFile is the absolute path of certificates to trust besides the system's.
+	// CAFile is the absolute path of certificates to trust instead of the system's.
 	CAFile string
-	// Addressing is "auto", "path" or "host". Empty stands for "auto".
+	// Addressing is "path" or "host", or empty to go by the endpoint.
 	Addressing   string
 	StorageClass string
 
@@ -122,7 +135,7 @@ type Store struct {
 	SSHCommand string
 	// RemoteHash lets an SFTP or Chirp server hash its own copies.
 	RemoteHash bool
-	// Auth lists Chirp's methods of authentication, separated by commas. Empty tries all.
+	// Auth lists Chirp's methods of authentication, separated by commas. Empty leaves the choice to the client.
 	Auth string
 }
 
@@ -138,8 +151,7 @@ type Pool struct {
 	MaxServers int
 	// Path is the folder that gems uses on each server. It starts with a slash.
 	Path string
-	// Member is the template for the pool's stores. It has no Name or URL, and a
-	// Site only if the pool names one.
+	// Member is the template for the pool's stores. It has no Name or URL.
 	Member Store
 }
 

@@ -3,6 +3,7 @@ package config
 import (
 	"cmp"
 	"fmt"
+	"net/netip"
 	"net/url"
 	"os"
 	"regexp"
@@ -31,15 +32,15 @@ var (
 )
 
 // Create writes a new file with a store for each URL. If the file exists and
-// has just those stores, it does nothing.
-func Create(path string, urls []string) error {
+// has just those stores, it does nothing. A keyFile encrypts them all.
+func Create(path string, urls []string, keyFile string) error {
 	if len(urls) > MaxStores {
 		return client.Errorf(client.CodeUsage, "%d stores are more than the limit of %d", len(urls), MaxStores)
 	}
 	d := draft{header: createdHeader, footer: createdFooter}
 	var stores []Store
 	for i, text := range urls {
-		s, err := storeFromURL(fmt.Sprint("store URL ", i+1), text)
+		s, err := storeFromURL(fmt.Sprint("store URL ", i+1), text, keyFile)
 		if err != nil {
 			return err
 		}
@@ -61,6 +62,9 @@ func Create(path string, urls []string) error {
 		return client.Errorf(client.CodeUsage,
 			"%s already exists with other stores; edit it and run `gemsctl init` without URLs, or name a new file with --config", existing.File)
 	}
+	if keyFile != "" && slices.ContainsFunc(existing.Stores, func(s Store) bool { return s.KeyFile != stores[0].KeyFile }) {
+		return client.Errorf(client.CodeUsage, "%s already exists, and does not encrypt its stores with that key; edit it, or name a new file with --config", existing.File)
+	}
 	return nil
 }
 
@@ -70,24 +74,23 @@ func allAmong(stores, others []Store) bool {
 	})
 }
 
-// StoreFromURL returns the store that Create would write for a URL. An S3 URL
-// may end in ?endpoint=…&region=…; AWS's usual variables fill in for either.
-func StoreFromURL(text string) (Store, error) { return storeFromURL("store URL", text) }
+// StoreFromURL returns the store that Create would write for a URL. One with a
+// scheme may end in ?key=value&… for the keys that say how to reach it. AWS's
+// usual variables fill in for an S3 store's endpoint and region.
+func StoreFromURL(text, keyFile string) (Store, error) {
+	return storeFromURL("store URL", text, keyFile)
+}
 
-func storeFromURL(source, text string) (Store, error) {
+func storeFromURL(source, text, keyFile string) (Store, error) {
 	at := place{source: source}
 	if text == "" || !utf8.ValidString(text) || strings.ContainsFunc(text, isHidden) {
 		return Store{}, at.errorf("it is empty or holds an invisible character; give a folder or s3://bucket/prefix")
 	}
 	e := storeEntry{Place: at, URL: value{at, text}}
-	if strings.HasPrefix(strings.ToLower(text), s3Scheme) {
-		var query string
-		e.URL.text, query, _ = strings.Cut(text, "?")
-		options, err := url.ParseQuery(query)
-		e.Endpoint = takeOption(options, at, "endpoint", "AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL")
-		e.Region = takeOption(options, at, "region", "AWS_REGION", "AWS_DEFAULT_REGION")
-		if err != nil || len(options) > 0 {
-			return Store{}, at.errorf("only ?endpoint=…&region=… may follow the bucket and prefix; %v", errCredentials)
+	e.Encrypt.KeyFile = value{place{source: "--key-file"}, keyFile}
+	if kind := kindOf(strings.ToLower(text)); kind != KindDir {
+		if err := e.takeOptions(kind); err != nil {
+			return Store{}, err
 		}
 	}
 	c, paths := &checker{}, newResolver("")
@@ -96,6 +99,32 @@ func storeFromURL(source, text string) (Store, error) {
 		return s, nil
 	}
 	return Store{}, c.err
+}
+
+// takeOptions moves what follows the ? in the URL to its keys.
+func (e *storeEntry) takeOptions(kind Kind) error {
+	var query, valid string
+	e.URL.text, query, _ = strings.Cut(e.URL.text, "?")
+	options, err := url.ParseQuery(query)
+	take := func(key string, variables ...string) value { return takeOption(options, e.Place, key, variables...) }
+	switch kind {
+	case KindS3:
+		e.Endpoint, e.Region = take("endpoint", "AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL"), take("region", "AWS_REGION", "AWS_DEFAULT_REGION")
+		e.Profile, e.CAFile, e.Addressing = take("profile"), take("ca_file"), take("addressing")
+		valid = fmt.Sprint("only ?endpoint=…&region=…, profile, ca_file and addressing may follow the bucket and prefix; ", errCredentials)
+	case KindSFTP:
+		e.IdentityFile, e.KnownHosts, e.SSHCommand = take("identity_file"), take("known_hosts"), take("ssh_command")
+		valid = "only ?identity_file=…&known_hosts=…&ssh_command=… may follow the path, and never a password"
+	default:
+		if auth := take("auth"); auth.given() {
+			e.Auth = []value{auth}
+		}
+		valid = "only ?auth=… may follow the path"
+	}
+	if err != nil || len(options) > 0 {
+		return e.Place.errorf("%s", valid)
+	}
+	return nil
 }
 
 // takeOption removes key from options. If it is not there, the first of the
@@ -111,11 +140,19 @@ func takeOption(options url.Values, at place, key string, variables ...string) v
 	return v
 }
 
-// nameFor picks the bucket, or the last telling folder: nas for /mnt/nas/gems.
+// nameFor picks the bucket, the host, or the last telling folder: nas for /mnt/nas/gems.
 func nameFor(location string) string {
 	if rest, isS3 := strings.CutPrefix(location, s3Scheme); isS3 {
 		bucket, _, _ := strings.Cut(rest, "/")
 		return slug(bucket)
+	}
+	if kind := kindOf(location); kind != KindDir {
+		remote, _ := Store{Kind: kind, URL: location}.Remote()
+		host := (&url.URL{Host: remote.Address}).Hostname()
+		if _, notIP := netip.ParseAddr(host); notIP != nil {
+			host, _, _ = strings.Cut(host, ".")
+		}
+		return slug(host)
 	}
 	folders := strings.Split(location, "/")
 	last := len(folders) - 1

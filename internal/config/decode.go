@@ -26,9 +26,8 @@ const (
 )
 
 var (
-	unsupportedKeys = []string{"evict", "host_programs", "identity_file", "known_hosts"}
-	syntaxError     = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)$`)
-	keyWord         = regexp.MustCompile(`^[\pL\pN_ .-]*`)
+	syntaxError = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)$`)
+	keyWord     = regexp.MustCompile(`^[\pL\pN_ .-]*`)
 )
 
 // commonSlips come from editors and from pasting, and are hard to see.
@@ -203,8 +202,8 @@ func (w *walker) list(n *yaml.Node, element reflect.Type, at place) []any {
 
 func (w *walker) mapping(n *yaml.Node, shape reflect.Type, at place) map[string]any {
 	fields := map[string]reflect.Type{}
-	for field := range shape.Fields() {
-		if key := field.Tag.Get("key"); key != "" {
+	for _, field := range reflect.VisibleFields(shape) {
+		if key := field.Tag.Get("key"); key != "" && !field.Anonymous {
 			fields[key] = field.Type
 		}
 	}
@@ -257,8 +256,6 @@ func (w *walker) unknownKey(key, val *yaml.Node, in place, valid []string) {
 	word := fmt.Sprintf("%.40s", keyWord.FindString(key.Value))
 	closest := nearest(word, valid)
 	switch at := in.child(word, w.line(key)); {
-	case slices.Contains(unsupportedKeys, strings.ToLower(word)):
-		w.failf(at, "not supported by this version of gems; remove it")
 	case strings.EqualFold(word, closest):
 		w.failf(at, "write a colon and a space after the key")
 	case isNull(val) && distance(word, closest) > 2 && (strings.HasPrefix(in.key, "stores") || in.key == "notify"):

@@ -12,6 +12,7 @@ type document struct {
 	Place    place
 	StateDir value        `key:"state_dir"`
 	Stores   []storeEntry `key:"stores"`
+	Pools    []poolEntry  `key:"pools"`
 	Rules    []ruleEntry  `key:"rules"`
 	Audit    struct {
 		Place        place
@@ -33,12 +34,49 @@ type document struct {
 		Storage value `key:"storage"`
 		Compute value `key:"compute"`
 	} `key:"prices"`
+	Plan struct {
+		Place      place
+		Schedule   value `key:"schedule"`
+		MaxRebuild value `key:"max_rebuild"`
+		Reuse      value `key:"reuse"`
+	} `key:"plan"`
+	Recipes recipesEntry `key:"recipes"`
 }
 
 type storeEntry struct {
 	Place        place
 	Name         value `key:"name"`
 	URL          value `key:"url"`
+	TermsEntry   `key:",squash"`
+	Endpoint     value `key:"endpoint"`
+	Region       value `key:"region"`
+	AccessKey    value `key:"access_key"`
+	SecretKey    value `key:"secret_key"`
+	SessionToken value `key:"session_token"`
+	Profile      value `key:"profile"`
+	CAFile       value `key:"ca_file"`
+	Addressing   value `key:"addressing"`
+	StorageClass value `key:"storage_class"`
+	IdentityFile value `key:"identity_file"`
+	KnownHosts   value `key:"known_hosts"`
+	SSHCommand   value `key:"ssh_command"`
+}
+
+type poolEntry struct {
+	Place      place
+	Name       value `key:"name"`
+	Catalog    value `key:"catalog"`
+	Owner      value `key:"owner"`
+	Match      value `key:"match"`
+	MinFree    value `key:"min_free"`
+	MaxServers value `key:"max_servers"`
+	Path       value `key:"path"`
+	TermsEntry `key:",squash"`
+}
+
+// TermsEntry holds the keys that stores and pools share. It is exported only so
+// that the decoder can fill it.
+type TermsEntry struct {
 	Site         value `key:"site"`
 	Capacity     value `key:"capacity"`
 	KeepFree     value `key:"keep_free"`
@@ -50,12 +88,31 @@ type storeEntry struct {
 		Storage value `key:"storage"`
 		Egress  value `key:"egress"`
 	} `key:"price"`
-	VerifyBudget value `key:"verify_budget"`
-	Unconfirmed  value `key:"unconfirmed"`
-	Endpoint     value `key:"endpoint"`
-	Region       value `key:"region"`
-	AccessKey    value `key:"access_key"`
-	SecretKey    value `key:"secret_key"`
+	VerifyBudget value   `key:"verify_budget"`
+	Unconfirmed  value   `key:"unconfirmed"`
+	PurgeAfter   value   `key:"purge_after"`
+	MaxFiles     value   `key:"max_files"`
+	RemoteHash   value   `key:"remote_hash"`
+	Auth         []value `key:"auth"`
+	Encrypt      struct {
+		Place   place
+		KeyFile value `key:"key_file"`
+	} `key:"encrypt"`
+}
+
+type recipesEntry struct {
+	Place    place
+	Executor value   `key:"executor"`
+	Scratch  value   `key:"scratch"`
+	Parallel value   `key:"parallel"`
+	Timeout  value   `key:"timeout"`
+	Programs []value `key:"programs"`
+	Slurm    struct {
+		Place     place
+		Partition value   `key:"partition"`
+		Account   value   `key:"account"`
+		Args      []value `key:"args"`
+	} `key:"slurm"`
 }
 
 type ruleEntry struct {
@@ -69,6 +126,10 @@ type ruleEntry struct {
 	Derivable      value   `key:"derivable"`
 	Value          value   `key:"value"`
 	ExpectPutEvery value   `key:"expect_put_every"`
+	Evict          value   `key:"evict"`
+	HostPrograms   value   `key:"host_programs"`
+	MaxRebuild     value   `key:"max_rebuild"`
+	PoolOnly       value   `key:"pool_only"`
 }
 
 type repairEntry struct {

@@ -19,8 +19,8 @@ var keyComments = map[string]string{
 	"state_dir": "The catalog, lock and socket. `gemsctl recover` can rebuild them from the stores.",
 	"stores": "Give stores that share a building the same `site`, and limit one with `capacity: 2TB`.\n" +
 		"After adding a store, run `gemsctl init`.",
-	"unconfirmed": "gems will not contact this store yet. Check its url and endpoint, add its\n" +
-		"secrets, then remove the next line.",
+	"unconfirmed": "gems will not contact this yet. Check its address and the files that it names,\n" +
+		"add its secrets, then remove the next line.",
 }
 
 // draft is a file that gems is about to write.

@@ -66,6 +66,7 @@ func (doc *document) config(file string) (*Config, error) {
 			Storage: read(c, doc.Prices.Storage, parsePrice, 0),
 			Compute: read(c, doc.Prices.Compute, parsePrice, 0),
 		},
+		Plan:         c.plan(doc),
 		PathEnv:      paths.used,
 		writtenRules: doc.Rules,
 	}
@@ -76,7 +77,9 @@ func (doc *document) config(file string) (*Config, error) {
 		}
 	}
 	cfg.Stores = c.stores(doc, paths, cfg)
-	cfg.Rules = c.rules(doc.Rules)
+	cfg.Pools = c.pools(doc.Pools, paths, cfg)
+	cfg.Recipes = c.recipes(doc.Recipes, paths, cfg)
+	cfg.Rules = c.rules(doc.Rules, cfg.Plan.MaxRebuild)
 	if c.err != nil {
 		return nil, c.err
 	}

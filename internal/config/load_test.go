@@ -71,8 +71,8 @@ func TestExampleLoadsAndShowsEveryKey(t *testing.T) {
 		if shape.Kind() == reflect.Slice {
 			shape = shape.Elem()
 		}
-		for field := range shape.Fields() {
-			if key := field.Tag.Get("key"); key != "" {
+		for _, field := range reflect.VisibleFields(shape) {
+			if key := field.Tag.Get("key"); key != "" && !field.Anonymous {
 				shapes = append(shapes, field.Type)
 				if !strings.Contains(string(text), key+":") || !strings.Contains(string(manual), key) {
 					t.Errorf("the example or the manual lacks %s", key)
@@ -187,7 +187,7 @@ func TestRefusals(t *testing.T) {
 		{store("url: /mnt/a/inner"), "inside the other"},
 		{store("url: $HOME/x"), "only ~/"},
 		{store("url: 's3:/bucket'"), "a store is a folder"},
-		{store("url: 'sftp://u:hunter2@host/x'"), "not supported"},
+		{store("url: 'sftp://u:hunter2@host/x'"), "a password does not belong"},
 		{store("url: 's3://key:hunter2/x@bucket'"), "credentials"},
 		{twoStores + "  - {name: A, url: /c}", "already a store"},
 		{s3("endpoint: 'https://u:hunter2@host'"), "credentials"},
@@ -203,7 +203,7 @@ func TestRefusals(t *testing.T) {
 		{rule("copies: 1, min_copies: 2"), "above copies"},
 		{rule("copies: 1, sites: 2"), "never be met"},
 		{rule("copies: 1, name: default"), "built-in"},
-		{rule("copies: 1, evict: true"), "not supported"},
+		{rule("copies: 1, evict: maybe"), "neither true nor false"},
 		{rule("copies: 1, stores: []"), "list is empty"},
 		{rule("copies: 1, match: ['a[']"), ":5: rules[0].match[0]: \"a[\" is not a valid pattern"},
 		{rule(`copies: 1, match: ['raw\**']`), "backslash"},
@@ -237,7 +237,7 @@ func TestFind(t *testing.T) {
 		return path
 	}
 	own, fromEnv, fromFlag := candidates("")[0], mustLoad(t, twoStores).File, mustLoad(t, twoStores).File
-	check(t, Create(own, []string{"/mnt/a"}))
+	check(t, Create(own, []string{"/mnt/a"}, ""))
 	equal(t, found(""), own)
 	t.Setenv("GEMS_CONFIG", fromEnv)
 	equal(t, found(""), fromEnv)

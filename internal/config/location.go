@@ -2,7 +2,6 @@ package config
 
 import (
 	"errors"
-	"fmt"
 	"net/url"
 	"path"
 	"regexp"
@@ -22,10 +21,10 @@ var (
 	userInfo   = regexp.MustCompile(`^[^/]*(@|:.*@)`)
 
 	errCredentials = errors.New("credentials do not belong in a URL; give them as access_key and secret_key, or in $AWS_ACCESS_KEY_ID and $AWS_SECRET_ACCESS_KEY")
-	errNotAStore   = errors.New("a store is a folder (/mnt/disk/gems) or a bucket (s3://bucket/prefix); an S3 server's address goes in endpoint")
+	errNotAStore   = errors.New("a store is a folder (/mnt/disk/gems) or a bucket (s3://bucket/prefix), or is at sftp://user@host/path or chirp://host/path; an S3 server's address goes in endpoint")
 )
 
-// storeURL returns an absolute path or s3://bucket/prefix.
+// storeURL returns an absolute path, or a URL in its one spelling.
 func (r resolver) storeURL(text string) (string, error) {
 	prefix := urlScheme.FindString(text)
 	rest := text[len(prefix):]
@@ -44,9 +43,22 @@ func (r resolver) storeURL(text string) (string, error) {
 	case s3Scheme:
 		return bucketURL(rest)
 	case "sftp://", "chirp://":
-		return "", fmt.Errorf("%s stores are not supported by this version of gems; use a folder or s3://", scheme)
+		remote, err := parseRemote(kindOf(scheme), rest)
+		if err != nil {
+			return "", err
+		}
+		return remote.url(kindOf(scheme)), nil
 	}
 	return "", errNotAStore
+}
+
+func kindOf(location string) Kind {
+	for _, kind := range []Kind{KindS3, KindSFTP, KindChirp} {
+		if strings.HasPrefix(location, string(kind)+"://") {
+			return kind
+		}
+	}
+	return KindDir
 }
 
 func bucketURL(text string) (string, error) {
@@ -86,6 +98,16 @@ func parseRegion(text string) (string, error) {
 	return text, nil
 }
 
+func parseStorageClass(text string) (string, error) {
+	switch text = strings.ToUpper(strings.TrimSpace(text)); {
+	case !regionText.MatchString(text):
+		return "", errors.New("write the storage class like STANDARD_IA")
+	case text == "GLACIER" || text == "DEEP_ARCHIVE":
+		return "", errors.New("gems could not read back what it writes in this class; use GLACIER_IR, or move old blobs with a lifecycle rule")
+	}
+	return text, nil
+}
+
 // server names the machine behind an S3 store. It is empty for AWS, whose
 // endpoints all lead to the same buckets.
 func (s Store) server() string {
@@ -101,5 +123,10 @@ func (s Store) server() string {
 
 // contains reports whether other is in the same place as s, or inside it.
 func (s Store) contains(other Store) bool {
+	if s.Kind == other.Kind && (s.Kind == KindSFTP || s.Kind == KindChirp) {
+		outer, _ := s.Remote()
+		inner, _ := other.Remote()
+		return strings.EqualFold(outer.account(s.Kind), inner.account(s.Kind)) && Within(inner.Root, outer.Root)
+	}
 	return s.Kind == other.Kind && s.server() == other.server() && Within(other.URL, s.URL)
 }

@@ -23,7 +23,7 @@ type Notify struct {
 func (c *Config) SecretVariables() []string {
 	var names []string
 	for _, s := range c.Stores {
-		names = slices.Concat(names, s.AccessKey.Variables(), s.SecretKey.Variables())
+		names = slices.Concat(names, s.AccessKey.Variables(), s.SecretKey.Variables(), s.SessionToken.Variables())
 	}
 	return slices.Concat(names, c.Notify.Webhook.Variables(), c.Notify.Heartbeat.Variables())
 }

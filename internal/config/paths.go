@@ -94,6 +94,14 @@ func (r resolver) path(text string) (string, error) {
 	return filepath.Abs(filepath.Join(r.base, text))
 }
 
+// keyFile is path, for a value that might be the key itself by mistake.
+func (r resolver) keyFile(text string) (string, error) {
+	if strings.Contains(strings.ToUpper(text), "AGE-SECRET-KEY-") {
+		return "", errors.New("this is the key itself; put it in a file, and give that file's path")
+	}
+	return r.path(text)
+}
+
 // defaultStateDir gives each configuration file a folder of its own.
 func (r resolver) defaultStateDir(file string) (string, error) {
 	if file == systemFile {

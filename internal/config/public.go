@@ -1,48 +1,25 @@
 package config
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/gems-archive/gems/policies"
 )
 
 // Public is the part of a configuration that the journal keeps: no secrets, no
-// state_dir and no notify. It is a stored format, so fields may be added but never
+// state_dir and no command lines. It is a stored format, so fields may be added but never
 // changed. Values are spelled as in the file, with the defaults filled in.
 type Public struct {
-	Stores []PublicStore `json:"stores" yaml:"stores,omitempty"`
-	Rules  []PublicRule  `json:"rules,omitempty" yaml:"rules,omitempty"`
-	Audit  PublicAudit   `json:"audit" yaml:"audit,omitempty"`
-	Repair PublicRepair  `json:"repair" yaml:"repair,omitempty"`
-	GC     PublicGC      `json:"gc" yaml:"gc,omitempty"`
-	Prices PublicPrices  `json:"prices,omitzero" yaml:"prices,omitempty"`
-}
-
-// PublicStore is a Store whose credentials are ${VAR} references or absent.
-type PublicStore struct {
-	Name      string `json:"name" yaml:"name,omitempty"`
-	URL       string `json:"url" yaml:"url,omitempty"`
-	Endpoint  string `json:"endpoint,omitempty" yaml:"endpoint,omitempty"`
-	Region    string `json:"region,omitempty" yaml:"region,omitempty"`
-	AccessKey string `json:"access_key,omitempty" yaml:"access_key,omitempty"`
-	SecretKey string `json:"secret_key,omitempty" yaml:"secret_key,omitempty"`
-	Site      string `json:"site" yaml:"site,omitempty"`
-	Capacity  string `json:"capacity,omitempty" yaml:"capacity,omitempty"`
-	KeepFree  string `json:"keep_free,omitempty" yaml:"keep_free,omitempty"`
-	// Grace is absent if it is the same as that of repair.
-	Grace        string       `json:"grace,omitempty" yaml:"grace,omitempty"`
-	Transfers    int          `json:"transfers" yaml:"transfers,omitempty"`
-	StallTimeout string       `json:"stall_timeout" yaml:"stall_timeout,omitempty"`
-	Price        *PublicPrice `json:"price,omitempty" yaml:"price,omitempty,flow"`
-	VerifyBudget string       `json:"verify_budget" yaml:"verify_budget,omitempty"`
-	// Unconfirmed is for Restore to decide, so the journal has no say in it.
-	Unconfirmed bool `json:"-" yaml:"unconfirmed,omitempty"`
-}
-
-// PublicPrice is the stored form of Price.
-type PublicPrice struct {
-	Storage float64 `json:"storage" yaml:"storage"`
-	Egress  float64 `json:"egress" yaml:"egress"`
+	Stores  []PublicStore `json:"stores" yaml:"stores,omitempty"`
+	Pools   []PublicPool  `json:"pools,omitempty" yaml:"pools,omitempty"`
+	Rules   []PublicRule  `json:"rules,omitempty" yaml:"rules,omitempty"`
+	Audit   PublicAudit   `json:"audit" yaml:"audit,omitempty"`
+	Repair  PublicRepair  `json:"repair" yaml:"repair,omitempty"`
+	GC      PublicGC      `json:"gc" yaml:"gc,omitempty"`
+	Prices  PublicPrices  `json:"prices,omitzero" yaml:"prices,omitempty"`
+	Plan    PublicPlan    `json:"plan,omitzero" yaml:"plan,omitempty"`
+	Recipes PublicRecipes `json:"recipes,omitzero" yaml:"recipes,omitempty"`
 }
 
 // PublicRule is the stored form of a rule.
@@ -57,6 +34,10 @@ type PublicRule struct {
 	Derivable      bool     `json:"derivable,omitzero" yaml:"derivable,omitempty"`
 	Value          float64  `json:"value,omitzero" yaml:"value,omitempty"`
 	ExpectPutEvery string   `json:"expect_put_every,omitempty" yaml:"expect_put_every,omitempty"`
+	Evict          bool     `json:"evict,omitzero" yaml:"evict,omitempty"`
+	HostPrograms   bool     `json:"host_programs,omitzero" yaml:"host_programs,omitempty"`
+	MaxRebuild     string   `json:"max_rebuild,omitempty" yaml:"max_rebuild,omitempty"`
+	PoolOnly       bool     `json:"pool_only,omitzero" yaml:"pool_only,omitempty"`
 }
 
 // PublicAudit is the stored form of Audit.
@@ -98,46 +79,63 @@ type PublicGC struct {
 	MaxTrim  string `json:"max_trim" yaml:"max_trim,omitempty"`
 }
 
-// PublicPrices is the stored form of Prices.
+// PublicPrices is the stored form of Prices. A price that the file left out is absent.
 type PublicPrices struct {
-	Storage float64 `json:"storage,omitzero" yaml:"storage,omitempty"`
-	Compute float64 `json:"compute,omitzero" yaml:"compute,omitempty"`
+	Storage *float64 `json:"storage,omitzero" yaml:"storage,omitempty"`
+	Compute *float64 `json:"compute,omitzero" yaml:"compute,omitempty"`
+}
+
+// PublicPlan is the stored form of Plan, without the defaults.
+type PublicPlan struct {
+	Schedule   string   `json:"schedule,omitempty" yaml:"schedule,omitempty"`
+	MaxRebuild string   `json:"max_rebuild,omitempty" yaml:"max_rebuild,omitempty"`
+	Reuse      *float64 `json:"reuse,omitzero" yaml:"reuse,omitempty"`
+}
+
+// PublicRecipes is the stored form of Recipes, without the defaults.
+type PublicRecipes struct {
+	Executor string      `json:"executor,omitempty" yaml:"executor,omitempty"`
+	Scratch  string      `json:"scratch,omitempty" yaml:"scratch,omitempty"`
+	Parallel int         `json:"parallel,omitzero" yaml:"parallel,omitempty"`
+	Timeout  string      `json:"timeout,omitempty" yaml:"timeout,omitempty"`
+	Programs []string    `json:"programs,omitempty" yaml:"programs,omitempty,flow"`
+	Slurm    PublicSlurm `json:"slurm,omitzero" yaml:"slurm,omitempty,flow"`
+}
+
+// PublicSlurm is the stored form of Slurm. Its args stay out, as they may hold a secret.
+type PublicSlurm struct {
+	Partition string `json:"partition,omitempty" yaml:"partition,omitempty"`
+	Account   string `json:"account,omitempty" yaml:"account,omitempty"`
 }
 
 // Public returns what may be written to the stores.
 func (c *Config) Public() Public {
 	p := Public{
-		Audit:  PublicAudit{c.Audit.List.Spec, c.Audit.Verify.Spec, formatDuration(c.Audit.VerifyWithin)},
-		Repair: c.Repair.public(),
-		GC:     PublicGC{c.GC.Schedule.Spec, formatDuration(c.GC.Trash), formatDuration(c.GC.Versions), formatShare(c.GC.MaxTrim)},
-		Prices: PublicPrices(c.Prices),
+		Audit:   PublicAudit{c.Audit.List.Spec, c.Audit.Verify.Spec, formatDuration(c.Audit.VerifyWithin)},
+		Repair:  c.Repair.public(),
+		GC:      PublicGC{c.GC.Schedule.Spec, formatDuration(c.GC.Trash), formatDuration(c.GC.Versions), formatShare(c.GC.MaxTrim)},
+		Prices:  PublicPrices{givenPrice(c.Prices.Storage, c.Plan.Prices.Storage), givenPrice(c.Prices.Compute, c.Plan.Prices.Compute)},
+		Plan:    PublicPlan{Schedule: c.Plan.Schedule.Spec, MaxRebuild: durationUnless(cmp.Or(c.Plan.MaxRebuild, defaultMaxRebuild), defaultMaxRebuild)},
+		Recipes: c.Recipes.public(),
+	}
+	if c.Plan.Reuse != defaultReuse {
+		p.Plan.Reuse = new(c.Plan.Reuse)
 	}
 	for _, s := range c.Stores {
-		public := PublicStore{
-			Name:         s.Name,
-			Site:         s.Site,
-			Capacity:     formatSize(s.Capacity),
-			KeepFree:     formatSize(s.KeepFree),
-			Transfers:    s.Transfers,
-			StallTimeout: formatDuration(s.StallTimeout),
-			Price:        new(PublicPrice(s.Price)),
-			VerifyBudget: formatShare(s.VerifyBudget),
+		if s.Pool == "" {
+			p.Stores = append(p.Stores, s.public(c.Repair.Grace))
 		}
-		public.locate(s)
-		if s.Grace != c.Repair.Grace {
-			public.Grace = formatDuration(s.Grace)
-		}
-		p.Stores = append(p.Stores, public)
+	}
+	for _, pool := range c.Pools {
+		p.Pools = append(p.Pools, pool.public(c.Repair.Grace))
 	}
 	for _, r := range c.Rules {
-		public := PublicRule{
+		p.Rules = append(p.Rules, PublicRule{
 			Name: r.Name, Match: slices.Clone(r.Match), Stores: slices.Clone(r.Stores),
 			Copies: r.Copies, MinCopies: r.MinCopies % r.Copies, Sites: r.Sites, Derivable: r.Derivable, Value: r.Value,
-		}
-		if r.ExpectPutEvery > 0 {
-			public.ExpectPutEvery = formatDuration(r.ExpectPutEvery)
-		}
-		p.Rules = append(p.Rules, public)
+			ExpectPutEvery: durationUnless(r.ExpectPutEvery, 0), PoolOnly: r.PoolOnly,
+			Evict: r.Evict, HostPrograms: r.HostPrograms, MaxRebuild: durationUnless(r.MaxRebuild, 0),
+		})
 	}
 	return p
 }
@@ -156,10 +154,23 @@ func (r Repair) public() PublicRepair {
 	return p
 }
 
-// locate copies from s all that says how to reach it.
-func (p *PublicStore) locate(s Store) {
-	p.URL, p.Endpoint, p.Region = s.URL, s.Endpoint, s.Region
-	p.AccessKey, p.SecretKey = s.AccessKey.reference(), s.SecretKey.reference()
+// givenPrice is nil where the planner's price is only its default.
+func givenPrice(price, planned float64) *float64 {
+	if price == 0 && planned != 0 {
+		return nil
+	}
+	return &price
+}
+
+func (r Recipes) public() PublicRecipes {
+	p := PublicRecipes{
+		Scratch: r.Scratch, Parallel: r.Parallel, Timeout: durationUnless(cmp.Or(r.Timeout, defaultRecipeTimeout), defaultRecipeTimeout),
+		Programs: slices.Clone(r.Programs), Slurm: PublicSlurm{r.Slurm.Partition, r.Slurm.Account},
+	}
+	if r.Executor != ExecutorLocal {
+		p.Executor = r.Executor
+	}
+	return p
 }
 
 // PolicyRules returns the rules, checked as those of a file are.
@@ -169,7 +180,7 @@ func (p Public) PolicyRules() (policies.Rules, error) {
 		return nil, err
 	}
 	var c checker
-	if rules := c.rules(doc.Rules); c.err == nil {
+	if rules := c.rules(doc.Rules, defaultMaxRebuild); c.err == nil {
 		return rules, nil
 	}
 	return nil, c.err

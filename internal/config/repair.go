@@ -88,12 +88,10 @@ func (c *checker) solve(e gemsEntry) policies.Coefficients {
 func ParseOrder(text string) (policies.Order, error) {
 	var choices []string
 	for _, order := range policies.Orders {
-		if strings.EqualFold(strings.TrimSpace(text), string(order)) {
-			return order, nil
-		}
 		choices = append(choices, string(order))
 	}
-	return "", fmt.Errorf("%.40q is not one of %s; did you mean %q?", text, strings.Join(choices, ", "), nearest(text, choices))
+	order, err := oneOf(choices...)(text)
+	return policies.Order(order), err
 }
 
 // inRange is false for NaN too.

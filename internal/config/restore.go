@@ -1,46 +1,98 @@
 package config
 
 import (
+	"cmp"
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"go.yaml.in/yaml/v3"
 )
 
 const (
 	journalSource = "the configuration in the journal"
 
 	restoredHeader = `# Written by gemsctl recover from the archive's journal. Check the stores and
-# rules before relying on them. Secrets and the notify block were never stored,
-# so add them again.
+# rules before relying on them. Secrets, ssh_command, Slurm's args and the notify
+# block were never stored, so add them again.
 
+`
+	withheldHeader = `
+# These settings decide what runs on this host. Check them, then remove the # signs.
 `
 )
 
 // Restore writes p as a new file. The store named viaName is reached as via is.
-// Whoever can write to a store can forge p, so the other network stores are
-// marked unconfirmed: no credential goes to a host that the operator never named.
+// Whoever can write to a store can forge p, so nothing in it may choose a host to
+// contact, a key to read or a program to run: pools and such stores are marked
+// unconfirmed, and the plan and recipes blocks are written as comments.
 func Restore(path string, p Public, via Store, viaName string) error {
-	at := place{source: journalSource}
-	p.Stores = slices.Clone(p.Stores)
+	p.Stores, p.Pools = slices.Clone(p.Stores), slices.Clone(p.Pools)
+	var formerKey string
+	if pool, _, isMember := strings.Cut(viaName, "/"); isMember {
+		// The operator has named one of a pool's servers, which makes it a store.
+		viaName = via.Name
+		for slices.ContainsFunc(p.Stores, func(s PublicStore) bool { return strings.EqualFold(s.Name, viaName) }) || viaName == pool {
+			viaName += "-2"
+		}
+		if i := slices.IndexFunc(p.Pools, func(other PublicPool) bool { return other.Name == pool }); i >= 0 {
+			formerKey = p.Pools[i].Encrypt.KeyFile
+		}
+	}
+	at := slices.IndexFunc(p.Stores, func(s PublicStore) bool { return s.Name == viaName })
+	if at < 0 {
+		// The store had been dropped from the file, but it is the one in hand.
+		at, p.Stores = len(p.Stores), append(p.Stores, PublicStore{Name: viaName})
+	}
+	formerKey = cmp.Or(formerKey, p.Stores[at].Encrypt.KeyFile)
+	// followKey reports whether terms need no key but the one that the operator gave.
+	followKey := func(terms *PublicTerms) bool {
+		if via.KeyFile != "" && formerKey != "" && terms.Encrypt.KeyFile == formerKey {
+			terms.Encrypt.KeyFile = via.KeyFile
+		}
+		return terms.Encrypt.KeyFile == "" || terms.Encrypt.KeyFile == via.KeyFile
+	}
 	for i := range p.Stores {
 		s := &p.Stores[i]
-		if s.Name == viaName {
+		if i == at {
 			s.locate(via)
 			s.Unconfirmed = false
 			continue
 		}
-		s.Unconfirmed = strings.HasPrefix(s.URL, s3Scheme)
-		if !s.Unconfirmed && !filepath.IsAbs(s.URL) {
-			return at.errorf("stores[%d].url: neither an absolute path nor an S3 URL; recover from another store", i)
+		local := kindOf(s.URL) == KindDir
+		if local && !filepath.IsAbs(s.URL) {
+			return place{source: journalSource}.errorf("stores[%d].url: neither an absolute path nor a store's URL; recover from another store", i)
 		}
-		s.AccessKey = Secret{written: &s.AccessKey}.reference()
-		s.SecretKey = Secret{written: &s.SecretKey}.reference()
+		s.Unconfirmed, s.SSHCommand = !followKey(&s.PublicTerms) || !local, ""
+		for _, secret := range []*string{&s.AccessKey, &s.SecretKey, &s.SessionToken} {
+			*secret = Secret{written: secret}.reference()
+		}
 	}
-	if !slices.ContainsFunc(p.Stores, func(s PublicStore) bool { return s.Name == viaName }) {
-		// The store had been dropped from the file, but it is the one in hand.
-		dropped := PublicStore{Name: viaName}
-		dropped.locate(via)
-		p.Stores = append(p.Stores, dropped)
+	for i := range p.Pools {
+		followKey(&p.Pools[i].PublicTerms)
+		p.Pools[i].Unconfirmed = true
 	}
-	return draft{Public: p, header: restoredHeader}.create(path, journalSource)
+	footer, err := withhold(Public{Plan: p.Plan, Recipes: p.Recipes})
+	if err != nil {
+		return err
+	}
+	p.Plan, p.Recipes = PublicPlan{}, PublicRecipes{}
+	return draft{Public: p, header: restoredHeader, footer: footer}.create(path, journalSource)
+}
+
+// withhold writes settings as a comment.
+func withhold(p Public) (string, error) {
+	// Reading them refuses line breaks of every kind, so none can end the comment.
+	text, err := yaml.Marshal(p)
+	if err != nil || string(text) == "{}\n" {
+		return "", err
+	}
+	if _, err := decode(journalSource, text, false); err != nil {
+		return "", err
+	}
+	comment := withheldHeader
+	for line := range strings.Lines(string(text)) {
+		comment += "# " + line
+	}
+	return comment, nil
 }

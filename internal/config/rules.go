@@ -9,6 +9,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/bmatcuk/doublestar/v4"
 
@@ -54,7 +55,7 @@ func parseValue(text string) (float64, error) {
 	return value, nil
 }
 
-func (c *checker) rule(e ruleEntry, position int) policies.Rule {
+func (c *checker) rule(e ruleEntry, position int, maxRebuild time.Duration) policies.Rule {
 	c.require(e.Place, "copies", e.Copies)
 	count := countUpTo(MaxStores)
 	r := policies.Rule{
@@ -64,7 +65,14 @@ func (c *checker) rule(e ruleEntry, position int) policies.Rule {
 		Derivable:      read(c, e.Derivable, parseBool, false),
 		Value:          read(c, e.Value, parseValue, 0),
 		ExpectPutEvery: read(c, e.ExpectPutEvery, parsePositiveDuration, 0),
+		Evict:          read(c, e.Evict, parseBool, false),
+		HostPrograms:   read(c, e.HostPrograms, parseBool, false),
+		PoolOnly:       read(c, e.PoolOnly, parseBool, false),
 	}
+	if !r.Evict {
+		maxRebuild = 0
+	}
+	r.MaxRebuild = read(c, e.MaxRebuild, parsePositiveDuration, maxRebuild)
 	r.MinCopies = read(c, e.MinCopies, count, r.Copies)
 	for _, pattern := range e.Match {
 		r.Match = append(r.Match, read(c, pattern, parsePattern, ""))
@@ -87,14 +95,15 @@ func (c *checker) rule(e ruleEntry, position int) policies.Rule {
 	return r
 }
 
-func (c *checker) rules(entries []ruleEntry) policies.Rules {
+// rules reads the entries. maxRebuild is the default for those that evict.
+func (c *checker) rules(entries []ruleEntry, maxRebuild time.Duration) policies.Rules {
 	var rules policies.Rules
 	for i, e := range entries {
 		if i == maxRules {
 			c.failf(e.Place, "%d rules are more than the limit of %d", len(entries), maxRules)
 			break
 		}
-		r := c.rule(e, i+1)
+		r := c.rule(e, i+1, maxRebuild)
 		if slices.ContainsFunc(rules, func(earlier policies.Rule) bool { return strings.EqualFold(r.Name, earlier.Name) }) {
 			c.failf(cmp.Or(e.Name.place, e.Place), "there is already a rule named %q; rename one", r.Name)
 		}
@@ -107,44 +116,74 @@ func (c *checker) rules(entries []ruleEntry) policies.Rules {
 }
 
 // CheckRules refuses a rule that the stores can never meet. The dropped stores,
-// which the catalog knows but the file no longer lists, count as present.
+// which the catalog knows but the file no longer lists, count as present, and a
+// pool counts as full.
 func (c *Config) CheckRules(dropped []Store) error {
 	siteOf := map[string]string{}
 	for _, s := range slices.Concat(dropped, c.Stores) {
-		siteOf[s.Name] = cmp.Or(s.Site, s.Name)
+		if s.Pool == "" {
+			siteOf[s.Name] = cmp.Or(s.Site, s.Name)
+		}
 	}
-	names := slices.Sorted(maps.Keys(siteOf))
 	for i, r := range c.Rules {
 		var written ruleEntry
 		if i < len(c.writtenRules) {
 			written = c.writtenRules[i]
 		}
-		whole := cmp.Or(written.Place, place{source: c.File, key: fmt.Sprintf("rules[%d]", i)})
-		for j, name := range r.Stores {
-			if _, known := siteOf[name]; !known && len(names) > 0 {
-				if j < len(written.Stores) {
-					whole = written.Stores[j].place
-				}
-				return whole.errorf("rule %q names the unknown store %q; did you mean %q?", r.Name, name, nearest(name, names))
+		written.Place = cmp.Or(written.Place, place{source: c.File, key: fmt.Sprintf("rules[%d]", i)})
+		if err := cmp.Or(c.checkNames(r, written, siteOf), c.checkReach(r, written, siteOf)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *Config) checkNames(r policies.Rule, written ruleEntry, siteOf map[string]string) error {
+	names := slices.Sorted(maps.Keys(siteOf))
+	for _, p := range c.Pools {
+		names = append(names, p.Name)
+	}
+	for i, name := range r.Stores {
+		if !slices.Contains(names, name) && len(names) > 0 {
+			at := written.Place
+			if i < len(written.Stores) {
+				at = written.Stores[i].place
 			}
+			return at.errorf("rule %q names the unknown store %q; did you mean %q?", r.Name, name, nearest(name, names))
 		}
-		var allowed, sites []string
-		for _, name := range names {
-			if r.Allows(name) {
-				allowed, sites = append(allowed, name), append(sites, siteOf[name])
-			}
+	}
+	return nil
+}
+
+func (c *Config) checkReach(r policies.Rule, written ruleEntry, siteOf map[string]string) error {
+	var allowed, sites []string
+	for _, name := range slices.Sorted(maps.Keys(siteOf)) {
+		if len(r.Stores) == 0 || slices.Contains(r.Stores, name) {
+			allowed, sites = append(allowed, name), append(sites, siteOf[name])
 		}
-		sites = slices.Compact(slices.Sorted(slices.Values(sites)))
-		if r.Copies > len(allowed) {
-			return cmp.Or(written.Copies.place, whole).errorf(
-				"rule %q can never be met: %d copies need as many stores, but it can use only %d (%s); add a store or lower copies",
-				r.Name, r.Copies, len(allowed), strings.Join(allowed, ", "))
+	}
+	own := len(allowed)
+	stores := own
+	for _, p := range c.Pools {
+		if !slices.Contains(r.Stores, p.Name) {
+			continue
 		}
-		if reach := min(len(sites), r.Copies); r.Sites > reach {
-			return cmp.Or(written.Sites.place, whole).errorf(
-				"rule %q can never be met: it asks for %d sites, but its copies can reach only %d (%s); add a store at another site or lower sites",
-				r.Name, r.Sites, reach, strings.Join(sites, ", "))
-		}
+		stores, allowed = stores+p.MaxServers, append(allowed, fmt.Sprintf("up to %d in %s", p.MaxServers, p.Name))
+		sites = append(sites, p.Member.Site)
+	}
+	sites = slices.Compact(slices.Sorted(slices.Values(sites)))
+	switch reach := min(len(sites), r.Copies); {
+	case own == 0 && stores > 0 && !r.PoolOnly:
+		return written.Place.errorf(
+			"rule %q names only pools, whose servers may all vanish; add a store of your own to its stores, or accept that with `pool_only: true`", r.Name)
+	case r.Copies > stores:
+		return cmp.Or(written.Copies.place, written.Place).errorf(
+			"rule %q can never be met: %d copies need as many stores, but it can use only %d (%s); add a store or lower copies",
+			r.Name, r.Copies, stores, strings.Join(allowed, ", "))
+	case r.Sites > reach:
+		return cmp.Or(written.Sites.place, written.Place).errorf(
+			"rule %q can never be met: it asks for %d sites, but its copies can reach only %d (%s); add a store at another site or lower sites",
+			r.Name, r.Sites, reach, strings.Join(sites, ", "))
 	}
 	return nil
 }

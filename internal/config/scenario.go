@@ -160,7 +160,7 @@ func ParseScenario(source string, data []byte, partial bool) (Scenario, error) {
 	}
 	c := &checker{}
 	s := Scenario{
-		Name: source, Config: Config{File: source, Repair: c.repair(doc.Repair), Rules: c.rules(doc.Rules), writtenRules: doc.Rules},
+		Name: source, Config: Config{File: source, Repair: c.repair(doc.Repair), Rules: c.rules(doc.Rules, defaultMaxRebuild), writtenRules: doc.Rules},
 		Datasets:          read(c, doc.Datasets, countUpTo(maxSimulatedFiles), 1),
 		Bandwidth:         read(c, doc.Bandwidth, parseBandwidth, 100e6),
 		RepairFrom:        read(c, doc.RepairFrom, ParseDuration, 0),
@@ -187,7 +187,7 @@ func ParseScenario(source string, data []byte, partial bool) (Scenario, error) {
 
 // SimulatedStore is a store with a directory's defaults, on a site of its own.
 func SimulatedStore(name string, grace time.Duration) Store {
-	return Store{Name: name, URL: name, Site: name, Kind: KindDir, Grace: grace, Transfers: defaultDirTransfers, StallTimeout: time.Hour}
+	return Store{Name: name, URL: name, Site: name, Kind: KindDir, Grace: grace, Transfers: defaultTransfers, StallTimeout: time.Hour}
 }
 
 func (c *checker) storeGroups(entries []storeGroupEntry, grace time.Duration) (stores []Store) {

@@ -3,7 +3,9 @@ package config
 import (
 	"cmp"
 	"errors"
+	"math"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 	"unicode/utf8"
@@ -15,7 +17,7 @@ const MaxStores = 64
 const (
 	maxTransfers        = 256
 	maxNameLength       = 64
-	defaultDirTransfers = 4
+	defaultTransfers    = 4
 	defaultS3Transfers  = 6
 	defaultStallTimeout = time.Minute
 	defaultVerifyBudget = 0.01
@@ -47,37 +49,98 @@ func parseLabel(text string) (string, error) {
 func (c *checker) store(e storeEntry, paths resolver, grace time.Duration, price Price) Store {
 	c.require(e.Place, "name", e.Name)
 	c.require(e.Place, "url", e.URL)
-	s := Store{
-		Name:         read(c, e.Name, parseStoreName, ""),
-		URL:          read(c, e.URL, paths.storeURL, ""),
-		Kind:         KindDir,
-		Site:         read(c, e.Site, parseLabel, e.Name.text),
+	name, location := read(c, e.Name, parseStoreName, ""), read(c, e.URL, paths.storeURL, "")
+	kind := kindOf(location)
+	if kind != KindS3 {
+		c.refuse("an S3", "s3://bucket/prefix", e.Endpoint, e.Region, e.AccessKey, e.SecretKey, e.SessionToken, e.Profile, e.CAFile, e.Addressing, e.StorageClass)
+	}
+	if kind != KindSFTP {
+		c.refuse("an SFTP", "sftp://user@host/path", e.IdentityFile, e.KnownHosts, e.SSHCommand)
+	}
+	endpoint := read(c, e.Endpoint, parseEndpoint, "")
+	if kind == KindS3 && (Store{Endpoint: endpoint}).server() == "" {
+		price = awsPrice
+	}
+	s := c.terms(e.TermsEntry, kind, paths, grace, price)
+	s.Name, s.URL, s.Site, s.Endpoint = name, location, cmp.Or(s.Site, name), endpoint
+	s.IdentityFile, s.KnownHosts = read(c, e.IdentityFile, paths.path, ""), read(c, e.KnownHosts, paths.path, "")
+	s.SSHCommand = e.SSHCommand.text
+	if kind == KindS3 {
+		c.bucket(e, paths, &s)
+	}
+	return s
+}
+
+// refuse fails on any of the keys, which are for another kind of store.
+func (c *checker) refuse(kind, shape string, keys ...value) {
+	if stray := cmp.Or(keys...); stray.given() {
+		c.failf(stray.place, "only %s store takes this key; remove it, or write url as %s", kind, shape)
+	}
+}
+
+// terms reads the keys that stores and pools share.
+func (c *checker) terms(e TermsEntry, kind Kind, paths resolver, grace time.Duration, price Price) Store {
+	transfers := defaultTransfers
+	if kind == KindS3 {
+		transfers = defaultS3Transfers
+	}
+	if kind != KindChirp {
+		c.refuse("a Chirp", "chirp://host/path", e.Auth...)
+	}
+	if kind != KindChirp && kind != KindSFTP {
+		c.refuse("an SFTP or Chirp", "sftp://user@host/path", e.RemoteHash)
+	}
+	if e.Encrypt.Place != (place{}) {
+		c.require(e.Encrypt.Place, "key_file", e.Encrypt.KeyFile)
+	}
+	return Store{
+		Kind:         kind,
+		Site:         read(c, e.Site, parseLabel, ""),
 		Capacity:     read(c, e.Capacity, parseCapacity, 0),
 		KeepFree:     read(c, e.KeepFree, ParseSize, 0),
 		Grace:        read(c, e.Grace, ParseDuration, grace),
-		Transfers:    defaultDirTransfers,
+		Transfers:    read(c, e.Transfers, countUpTo(maxTransfers), transfers),
 		StallTimeout: read(c, e.StallTimeout, parsePositiveDuration, defaultStallTimeout),
+		Price: Price{
+			Storage: read(c, e.Price.Storage, parsePrice, price.Storage),
+			Egress:  read(c, e.Price.Egress, parsePrice, price.Egress),
+		},
 		VerifyBudget: read(c, e.VerifyBudget, parseShare, defaultVerifyBudget),
 		Unconfirmed:  read(c, e.Unconfirmed, parseBool, false),
+		PurgeAfter:   read(c, e.PurgeAfter, parsePositiveDuration, 0),
+		MaxFiles:     int64(read(c, e.MaxFiles, countUpTo(math.MaxInt32), 0)),
+		KeyFile:      read(c, e.Encrypt.KeyFile, paths.keyFile, ""),
+		RemoteHash:   read(c, e.RemoteHash, parseBool, kind == KindChirp),
+		Auth:         c.auth(e.Auth),
 	}
-	if strings.HasPrefix(s.URL, s3Scheme) {
-		s.Kind, s.Transfers = KindS3, defaultS3Transfers
-		s.Endpoint = read(c, e.Endpoint, parseEndpoint, "")
-		s.Region = read(c, e.Region, parseRegion, "")
-		s.AccessKey = NewSecret(s.Name, "access_key", read(c, e.AccessKey, parseCredential, defaultAccessKey))
-		s.SecretKey = NewSecret(s.Name, "secret_key", read(c, e.SecretKey, parseCredential, defaultSecretKey))
-		if s.server() == "" {
-			price = awsPrice
+}
+
+// bucket reads the keys of an S3 store.
+func (c *checker) bucket(e storeEntry, paths resolver, s *Store) {
+	s.Region = read(c, e.Region, parseRegion, "")
+	s.Profile = read(c, e.Profile, parseLabel, "")
+	s.CAFile = read(c, e.CAFile, paths.path, "")
+	s.StorageClass = read(c, e.StorageClass, parseStorageClass, "")
+	if style := read(c, e.Addressing, oneOf("auto", "path", "host"), ""); style != "auto" {
+		s.Addressing = style
+	}
+	if s.CAFile != "" && strings.HasPrefix(s.Endpoint, "http://") {
+		c.failf(e.CAFile.place, "the endpoint is http://, which uses no certificate; write https://, or remove the key")
+	}
+	if s.Profile != "" {
+		if stray := cmp.Or(e.AccessKey, e.SecretKey, e.SessionToken); stray.given() {
+			c.failf(stray.place, "the profile gives the credentials already; keep one of the two")
 		}
-	} else if stray := cmp.Or(e.Endpoint, e.Region, e.AccessKey, e.SecretKey); stray.given() {
-		c.failf(stray.place, "only an S3 store takes this key; remove it, or write url as s3://bucket/prefix")
+		return
 	}
-	s.Transfers = read(c, e.Transfers, countUpTo(maxTransfers), s.Transfers)
-	s.Price = Price{
-		Storage: read(c, e.Price.Storage, parsePrice, price.Storage),
-		Egress:  read(c, e.Price.Egress, parsePrice, price.Egress),
-	}
-	return s
+	s.AccessKey = NewSecret(s.Name, "access_key", read(c, e.AccessKey, parseCredential, defaultAccessKey))
+	s.SecretKey = NewSecret(s.Name, "secret_key", read(c, e.SecretKey, parseCredential, defaultSecretKey))
+	s.SessionToken = NewSecret(s.Name, "session_token", read(c, e.SessionToken, parseCredential, ""))
+}
+
+// AmbientKeys reports whether an S3 store leaves its credentials to AWS's usual variables.
+func (s Store) AmbientKeys() bool {
+	return s.AccessKey.text() == defaultAccessKey && s.SecretKey.text() == defaultSecretKey && !s.SessionToken.Given()
 }
 
 func (c *checker) stores(doc *document, paths resolver, cfg *Config) []Store {
@@ -100,7 +163,25 @@ func (c *checker) stores(doc *document, paths resolver, cfg *Config) []Store {
 		}
 		stores = append(stores, s)
 	}
+	for i, s := range stores {
+		c.keyOutside(doc.Stores[i].Encrypt.KeyFile, s.KeyFile, stores)
+	}
 	return stores
+}
+
+// storeAround finds the directory store that a path is in, by its spelling.
+func storeAround(path string, stores []Store) (Store, bool) {
+	i := slices.IndexFunc(stores, func(s Store) bool { return path != "" && s.Kind == KindDir && Within(path, s.URL) })
+	if i < 0 {
+		return Store{}, false
+	}
+	return stores[i], true
+}
+
+func (c *checker) keyOutside(v value, keyFile string, stores []Store) {
+	if s, inside := storeAround(keyFile, stores); inside {
+		c.failf(v.place, "the key is inside store %s, whose owner could read it; keep it outside every store", s.Name)
+	}
 }
 
 // distinct refuses what would make one copy, or one site, count as two.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -162,6 +163,16 @@ func countUpTo(limit int) func(string) (int, error) {
 			return 0, fmt.Errorf("%.40q is not a whole number from 1 to %d", text, limit)
 		}
 		return n, nil
+	}
+}
+
+// oneOf parses a word from a short list.
+func oneOf(choices ...string) func(string) (string, error) {
+	return func(text string) (string, error) {
+		if word := strings.ToLower(strings.TrimSpace(text)); slices.Contains(choices, word) {
+			return word, nil
+		}
+		return "", fmt.Errorf("%.40q is not one of %s; did you mean %q?", text, strings.Join(choices, ", "), nearest(text, choices))
 	}
 }
 

@@ -22,7 +22,7 @@ func TestCreate(t *testing.T) {
 	t.Setenv("AWS_REGION", "eu-west-1")
 	urls := []string{"/mnt/NAS/gems", "my disk #1", "s3://bucket/a?endpoint=http://s3.example.org:9000&region=lab", "s3://bucket/a"}
 	const path = "new/folder/gems.yaml"
-	check(t, Create(path, urls))
+	check(t, Create(path, urls, ""))
 	cfg, err := Load(path)
 	check(t, err)
 	disk, err := filepath.Abs(urls[1])
@@ -35,19 +35,19 @@ func TestCreate(t *testing.T) {
 		"nas /mnt/NAS/gems", "my-disk-1 " + disk,
 		"bucket s3://bucket/a http://s3.example.org:9000 lab", "bucket-2 s3://bucket/a https://env.example.org eu-west-1",
 	})
-	alone, err := StoreFromURL(urls[2])
+	alone, err := StoreFromURL(urls[2], "")
 	check(t, err)
 	equal(t, alone, cfg.Stores[2])
 	info, err := os.Stat(path)
 	check(t, err)
 	equal(t, info.Mode(), 0o640)
 
-	check(t, Create(path, urls))
-	refused(t, Create(path, urls[:2]), "already exists")
+	check(t, Create(path, urls, ""))
+	refused(t, Create(path, urls[:2], ""), "already exists")
 	refused(t, Restore(path, cfg.Public(), cfg.Stores[0], "nas"), "already exists")
-	refused(t, Create("other.yaml", []string{"/mnt/a", "/mnt/a/b"}), "inside the other")
-	refused(t, Create("other.yaml", []string{"s3://bucket?secret_key=hunter2"}), "only ?endpoint")
-	refused(t, Create("other.yaml", []string{"s3://key:hunter2?x@bucket"}), "credentials")
+	refused(t, Create("other.yaml", []string{"/mnt/a", "/mnt/a/b"}, ""), "inside the other")
+	refused(t, Create("other.yaml", []string{"s3://bucket?secret_key=hunter2"}, ""), "only ?endpoint")
+	refused(t, Create("other.yaml", []string{"s3://key:hunter2?x@bucket"}, ""), "credentials")
 	after, err := Load(path)
 	check(t, err)
 	equal(t, after.Public(), cfg.Public())
@@ -91,15 +91,15 @@ func TestStoredFormat(t *testing.T) {
 
 func TestRestoreDistrustsTheJournal(t *testing.T) {
 	cfg := mustLoad(t, twoStores+"  - {name: c, url: 's3://bucket'}\nrules: [{name: r, copies: 1}]")
-	via, err := StoreFromURL("/media/moved")
+	via, err := StoreFromURL("/media/moved", "")
 	check(t, err)
 	path := filepath.Join(t.TempDir(), "gems.yaml")
 	for want, forge := range map[string]func(*Public){
-		"line break":      func(p *Public) { p.Stores[2].Site = "x\n    unconfirmed: false" },
-		"absolute path":   func(p *Public) { p.Stores[1].URL = "~/.ssh" },
-		"nor an S3 URL":   func(p *Public) { p.Stores[2].URL = "S3://bucket" },
-		"rules[0].copies": func(p *Public) { p.Rules[0].Copies = 0 },
-		"not UTF-8":       func(p *Public) { p.Rules[0].Name = "\xff" },
+		"line break":        func(p *Public) { p.Stores[2].Site = "x\n    unconfirmed: false" },
+		"absolute path":     func(p *Public) { p.Stores[1].URL = "~/.ssh" },
+		"nor a store's URL": func(p *Public) { p.Stores[2].URL = "S3://bucket" },
+		"rules[0].copies":   func(p *Public) { p.Rules[0].Copies = 0 },
+		"not UTF-8":         func(p *Public) { p.Rules[0].Name = "\xff" },
 	} {
 		p := cfg.Public()
 		forge(&p)
