@@ -2,27 +2,41 @@ package main
 
 import (
 	"context"
+	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/gems-archive/gems/client"
 	"github.com/gems-archive/gems/internal/config"
+	"github.com/gems-archive/gems/internal/engine"
 )
 
 func (a *app) initCommand() *cobra.Command {
-	return &cobra.Command{
+	var keyFile string
+	var keySaved bool
+	cmd := &cobra.Command{
 		Use:   "init [URL...]",
 		Short: "Create an archive, or mark the stores newly added to it",
-		Long: `With URLs (folders, or s3://bucket/prefix), write a new configuration that names
-them as stores. Then create the catalog and mark every store that it has never seen.
-Run it again, without URLs, after adding a store to the configuration.`,
-		Example: `  gemsctl init /mnt/disk1/gems /mnt/disk2/gems s3://lab-archive/gems
+		Long: `With URLs (folders, s3://bucket/prefix, sftp://user@host/path or chirp://host/path),
+write a new configuration that names them as stores. Then create the catalog and
+mark every store that it has never seen. Run it again, without URLs, after adding a
+store to the configuration.
+
+If a new encrypted store has no key yet, init makes one, and goes on once you say
+that you have a copy of it somewhere safe.`,
+		Example: `  gemsctl init /mnt/disk1/gems sftp://ann@cluster/~/gems s3://lab-archive/gems
+  gemsctl init --key-file ~/gems.key s3://rented-1/gems s3://rented-2/gems
   gemsctl init`,
 		RunE: a.action(func(ctx context.Context, urls []string) error {
 			if len(urls) > 0 {
-				if err := a.writeConfig(func(path string) error { return config.Create(path, urls) }); err != nil {
+				if err := a.writeConfig(func(path string) error { return config.Create(path, urls, keyFile) }); err != nil {
 					return err
 				}
+			} else if keyFile != "" {
+				return usagef("--key-file goes with URLs; give a store in the configuration `encrypt: {key_file: FILE}` instead")
+			}
+			if err := a.provideKeys(ctx, keySaved); err != nil {
+				return err
 			}
 			report, err := ask(ctx, a, creating, func(ctx context.Context, svc client.Service, _ client.ProgressFunc) (client.InitReport, error) {
 				return svc.Init(ctx)
@@ -43,6 +57,40 @@ Run it again, without URLs, after adding a store to the configuration.`,
 			return nil
 		}),
 	}
+	cmd.Flags().StringVar(&keyFile, "key-file", "", "encrypt the stores at the URLs with the key in `FILE`")
+	cmd.Flags().BoolVar(&keySaved, "key-saved", false, "say that you have a safe copy of the key that the last run made")
+	return cmd
+}
+
+// provideKeys makes the keys that new stores lack, and lets them be used once the user has copies.
+func (a *app) provideKeys(ctx context.Context, saved bool) error {
+	cfg, err := a.loadConfig()
+	if err != nil {
+		return err
+	}
+	keys, err := engine.NewKeys(ctx, cfg)
+	if err != nil {
+		return err
+	}
+	var unsaved []string
+	for _, key := range keys {
+		if key.Fresh || !saved {
+			a.warn("A new key is in %s. Without it, nobody can read what it encrypts.", name(key.Waiting))
+			a.warn("Copy it to a safe place that is neither this host nor a store, such as a password manager.")
+			if !a.canAsk || !a.confirm(ctx, "Do you have that copy?") {
+				unsaved = append(unsaved, name(key.Waiting))
+				continue
+			}
+		}
+		if err := key.Activate(); err != nil {
+			return err
+		}
+		a.warn("The key is now in %s.", name(key.File))
+	}
+	if len(unsaved) > 0 {
+		return usagef("no store was marked; copy %s to a safe place, then run `gemsctl init --key-saved`", strings.Join(unsaved, " and "))
+	}
+	return nil
 }
 
 // writeConfig has write make a new configuration file, which this run then uses.

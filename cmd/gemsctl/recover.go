@@ -10,20 +10,24 @@ import (
 )
 
 func (a *app) recoverCommand() *cobra.Command {
-	return &cobra.Command{
+	var keyFile string
+	cmd := &cobra.Command{
 		Use:   "recover [URL]",
 		Short: "Rebuild the catalog from the stores",
 		Long: `Rebuild the catalog from the journal on the stores, or catch up an old backup of
 it. If the configuration is gone too, give the URL of any one store: gems writes
 the configuration back from there. Exits as status would.`,
 		Example: `  gemsctl recover
-  gemsctl recover /mnt/disk1/gems`,
+  gemsctl recover /mnt/disk1/gems
+  gemsctl recover sftp://ann@cluster/~/gems --key-file ~/gems.key`,
 		Args: takes(0, 1),
 		RunE: a.action(func(ctx context.Context, args []string) error {
 			if len(args) == 1 {
-				if err := a.restoreConfig(ctx, args[0]); err != nil {
+				if err := a.restoreConfig(ctx, args[0], keyFile); err != nil {
 					return err
 				}
+			} else if keyFile != "" {
+				return usagef("--key-file goes with a URL; the configuration names the keys of its own stores")
 			}
 			report, err := ask(ctx, a, creating, func(ctx context.Context, svc client.Service, progress client.ProgressFunc) (client.RecoverReport, error) {
 				return svc.Recover(ctx, progress)
@@ -36,11 +40,13 @@ the configuration back from there. Exits as status would.`,
 			return nil
 		}),
 	}
+	cmd.Flags().StringVar(&keyFile, "key-file", "", "read the encrypted store at the URL with the key in `FILE`")
+	return cmd
 }
 
 // restoreConfig writes the configuration back from the store at url, unless there is one.
-func (a *app) restoreConfig(ctx context.Context, url string) error {
-	via, err := config.StoreFromURL(url)
+func (a *app) restoreConfig(ctx context.Context, url, keyFile string) error {
+	via, err := config.StoreFromURL(url, keyFile)
 	if err != nil {
 		return asUsage(err)
 	}
@@ -55,7 +61,7 @@ func (a *app) restoreConfig(ctx context.Context, url string) error {
 	if err := a.writeConfig(func(path string) error { return config.Restore(path, setup, via, viaName) }); err != nil {
 		return err
 	}
-	a.warn("It came from a store, so review it: add the secrets and confirm any store that is")
+	a.warn("It came from a store, so review it: add the secrets and confirm any store or pool")
 	a.warn("marked unconfirmed, then run `gemsctl recover` again to read those stores too.")
 	return nil
 }

@@ -16,9 +16,6 @@ import (
 	"github.com/gems-archive/gems/client"
 	"github.com/gems-archive/gems/internal/blob"
 	"github.com/gems-archive/gems/internal/config"
-	"github.com/gems-archive/gems/internal/store"
-	"github.com/gems-archive/gems/internal/store/dir"
-	"github.com/gems-archive/gems/internal/store/s3"
 )
 
 const (
@@ -78,23 +75,4 @@ func controllerName(stateDir string) func(catalog string) string {
 		id := blob.Sum(fmt.Appendf(nil, "%q %q %q %q", host, machine, config.ThroughLinks(stateDir), catalog))
 		return fmt.Sprintf("%.40s_%.12s", unsafeInName.ReplaceAllString(host, "-"), id)
 	}
-}
-
-func openStore(c config.Store) (store.Store, error) {
-	if c.Kind == config.KindDir {
-		return dir.New(c.URL), nil
-	}
-	accessKey, err := c.AccessKey.Resolve()
-	if err != nil {
-		return nil, err
-	}
-	secretKey, err := c.SecretKey.Resolve()
-	if err != nil {
-		return nil, err
-	}
-	opened, err := s3.New(s3.Options{URL: c.URL, Endpoint: c.Endpoint, Region: c.Region, AccessKey: accessKey, SecretKey: secretKey, Connections: 2*c.Transfers + 4})
-	if err != nil {
-		return nil, client.Errorf(client.CodeUsage, "store %q: %v", c.Name, err)
-	}
-	return opened, nil
 }

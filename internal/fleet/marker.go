@@ -1,9 +1,7 @@
 package fleet
 
 import (
-	"bytes"
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 
@@ -11,10 +9,9 @@ import (
 
 	"github.com/gems-archive/gems/internal/journal"
 	"github.com/gems-archive/gems/internal/store"
+	"github.com/gems-archive/gems/internal/store/crypt"
 	"github.com/gems-archive/gems/internal/transfer"
 )
-
-const plainEncoding = "plain"
 
 // Marker identifies a store.
 type Marker struct {
@@ -36,7 +33,10 @@ func ReadMarker(ctx context.Context, link *transfer.Link) (Marker, error) {
 		return m, err
 	case json.Unmarshal(data, &m) != nil || m.Archive == "" || m.Store == "" || m.Format < 1:
 		return m, ErrBadMarker
-	case m.Format > journal.Format || m.Encoding != plainEncoding:
+	case m.Encoding == crypt.Encrypted:
+		// With a key, the store would have shown a plain marker.
+		return m, fmt.Errorf("%w: it is encrypted; give it `encrypt: {key_file: FILE}`, or add --key-file to `gemsctl recover URL`", crypt.ErrMismatch)
+	case m.Format > journal.Format || m.Encoding != crypt.Plain:
 		return m, fmt.Errorf("it has format %d and encoding %.20q, which this release cannot read; upgrade gems", m.Format, m.Encoding)
 	}
 	return m, nil
@@ -47,38 +47,14 @@ func Mark(ctx context.Context, link *transfer.Link, archive, id string) error {
 	if err := link.Prepare(ctx); err != nil {
 		return err
 	}
-	if err := exercise(ctx, link); err != nil {
+	if _, err := Exercise(ctx, link, SmallProbe, ""); err != nil {
 		return err
 	}
-	data, err := json.Marshal(Marker{Format: journal.Format, Archive: archive, Store: id, Encoding: plainEncoding})
+	data, err := json.Marshal(Marker{Format: journal.Format, Archive: archive, Store: id, Encoding: crypt.Plain})
 	if err != nil {
 		return err
 	}
 	return link.PutSmall(ctx, store.MarkerName, append(data, '\n'))
-}
-
-// exercise writes, reads back, lists and deletes a probe.
-func exercise(ctx context.Context, link *transfer.Link) error {
-	const advice = "; check that the address is the storage service itself, and not a web console or a proxy"
-	sent := []byte(rand.Text())
-	if err := link.PutSmall(ctx, store.ProbeName, sent); err != nil {
-		return fmt.Errorf("writing a probe: %w", err)
-	}
-	got, err := link.ReadSmall(ctx, store.ProbeName)
-	if err != nil {
-		return fmt.Errorf("reading a probe back: %w", err)
-	}
-	if !bytes.Equal(got, sent) {
-		return errors.New("a probe came back changed" + advice)
-	}
-	listed := false
-	if err := link.List(ctx, "", func(o store.Object) { listed = listed || o.Name == store.ProbeName }); err != nil {
-		return fmt.Errorf("listing a probe: %w", err)
-	}
-	if !listed {
-		return errors.New("a probe was written but is not listed" + advice)
-	}
-	return link.Delete(ctx, store.ProbeName)
 }
 
 // identify confirms that the member's address leads to that very store.
