@@ -67,6 +67,8 @@ func Run(ctx context.Context, a *archive.Archive, opts Options) (report client.A
 		for id := range (opts.Stores & s.Known).All() {
 			audit := audits[id]
 			count(s, s.Member(id), &audit)
+			audit.Cold, audit.FalseHashes = r.ColdCopies(id), r.HashesFalsely(id)
+			report.RemoteBytes += audit.RemoteBytes
 			report.Stores = append(report.Stores, audit)
 			report.Missing, report.Corrupt, report.Unknown = report.Missing+audit.Missing, report.Corrupt+audit.Corrupt, report.Unknown+audit.Unknown
 			report.Unreachable, report.Checked, report.VerifiedBytes = report.Unreachable+audit.Unreachable, report.Checked+audit.Checked, report.VerifiedBytes+audit.VerifiedBytes

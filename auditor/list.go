@@ -51,7 +51,7 @@ func (p *pass) list(ctx context.Context, m fleet.Member, audit *client.StoreAudi
 			// The right hash under another name does not stand for the copy.
 			suspects = append(suspects, suspect{hash, o.Name})
 		default:
-			if delete(unlisted, hash); !row.Good || row.Size != o.Size {
+			if delete(unlisted, hash); !row.Good || row.Size != o.Size || o.Cold && !row.Cold {
 				suspects = append(suspects, suspect{hash, o.Name})
 			}
 		}
@@ -147,6 +147,7 @@ func (p *pass) settle(ctx context.Context, m fleet.Member, candidates []metadb.B
 					tx.DropCopy(b.ID, m.ID)
 				} else if state != metadb.Missing {
 					tx.SetCopy(b.ID, m.ID, state)
+					p.RecordDigest(tx, b.ID, m.ID)
 					tx.Log(metadb.Event{Event: client.Event{Actor: client.Caller(ctx), Action: "found", Blob: b.Hash, Store: m.Name, Reason: "the copy is " + string(state)}})
 				}
 			})

@@ -52,8 +52,29 @@ func budgetStart(m fleet.Member, now time.Time) time.Time {
 	return m.SampledUntil
 }
 
-// verify rereads a store's copies, those that have waited longest first.
+// verify checks a store's copies. If the store is caught giving a false hash,
+// it starts again, since nothing that the store said counts any more.
 func (p *pass) verify(ctx context.Context, m fleet.Member, audit *client.StoreAudit) error {
+	before := *audit
+	err := p.verifyOldest(ctx, m, audit)
+	if err != nil || audit.RemoteBytes == 0 {
+		return err
+	}
+	if caught, err := metadb.Get(ctx, p.DB, func(r *metadb.Reader) bool { return r.HashesFalsely(m.ID) }); err != nil || !caught {
+		return err
+	}
+	*audit = before
+	return p.verifyOldest(ctx, m, audit)
+}
+
+// isResting reports whether a copy was found cold too recently to ask again.
+// A person who asks may just have restored it.
+func (p *pass) isResting(c metadb.Copy, q quota) bool {
+	return (q.sampled || !p.Next.IsZero()) && p.view.Now.Sub(c.Cold) < p.view.Config.Audit.VerifyWithin
+}
+
+// verifyOldest checks a store's quota, the copies that have waited longest first.
+func (p *pass) verifyOldest(ctx context.Context, m fleet.Member, audit *client.StoreAudit) error {
 	q := p.quotaFor(m)
 	audit.Sampled = q.sampled
 	p.advance(0, min(q.bytes, m.Used))
@@ -70,7 +91,7 @@ func (p *pass) verify(ctx context.Context, m fleet.Member, audit *client.StoreAu
 					more = false
 					break
 				}
-				if seen[after.Blob] || after.State == metadb.Unsure || q.sampled && bytes+after.Size > q.bytes {
+				if seen[after.Blob] || after.State == metadb.Unsure || p.isResting(after, q) || q.sampled && bytes+after.Size > q.bytes {
 					continue
 				}
 				if b, _ := r.Blob(after.Blob); len(b.Demands) > 0 {
@@ -83,15 +104,17 @@ func (p *pass) verify(ctx context.Context, m fleet.Member, audit *client.StoreAu
 		if err := p.spend(ctx, m, q, bytes); err != nil {
 			return err
 		}
-		findings, err := p.Check(ctx, m.Link, blobs, archive.Reread)
+		findings, err := p.Check(ctx, m.Link, blobs, archive.Attest)
 		if err != nil {
 			return err
 		}
 		for i, f := range findings {
-			switch f.State {
-			case metadb.Good, metadb.Corrupt:
-				audit.VerifiedBytes += blobs[i].Size
-			case "":
+			switch {
+			case f.State == metadb.Good, f.State == metadb.Corrupt:
+				if audit.VerifiedBytes += blobs[i].Size; f.Remote {
+					audit.RemoteBytes += blobs[i].Size
+				}
+			case f.State == "" && !f.Cold:
 				audit.Unreachable++
 			}
 		}

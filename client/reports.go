@@ -154,6 +154,8 @@ type AuditReport struct {
 	Findings
 	Health
 	Stores []StoreAudit `json:"stores"`
+	// RemoteBytes is the part of VerifiedBytes that the stores hashed themselves.
+	RemoteBytes int64 `json:"remote_bytes,omitzero"`
 	// RestoredFiles were evicted, and are stored again because a host program that
 	// makes them has changed. Stranded names those that it no longer makes.
 	RestoredFiles int64       `json:"restored_files,omitzero"`
@@ -166,6 +168,12 @@ type StoreAudit struct {
 	Findings
 	// Error says why the store is unreachable.
 	Error string `json:"error,omitzero"`
+	// RemoteBytes is the part of VerifiedBytes that the store hashed itself.
+	RemoteBytes int64 `json:"remote_bytes,omitzero"`
+	// FalseHashes says that it was caught giving a false one, and is not asked any more.
+	FalseHashes bool `json:"false_hashes,omitzero"`
+	// Cold copies count, but cannot be read until they are restored.
+	Cold int64 `json:"cold,omitzero"`
 	// Sampled says that only a budget's worth was reread.
 	Sampled bool `json:"sampled,omitzero"`
 	// UnknownNames holds the first few unknown objects.

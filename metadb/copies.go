@@ -29,16 +29,18 @@ type Copy struct {
 	Size    int64
 	// Verified is when its bytes were last written or found good.
 	Verified time.Time
+	// Cold is when it was last found in cold storage, unless it has been read or written since.
+	Cold time.Time
 }
 
 func (r *Reader) copies(where string, args ...any) []Copy {
 	var copies []Copy
 	var c Copy
-	var verified int64
-	r.each(`SELECT blob, store, state, leaving, size, verified FROM copies WHERE `+where, args, func() {
-		c.Verified = moment(verified)
+	var verified, cold int64
+	r.each(`SELECT blob, store, state, leaving, size, verified, cold FROM copies WHERE `+where, args, func() {
+		c.Verified, c.Cold = moment(verified), moment(cold)
 		copies = append(copies, c)
-	}, &c.Blob, &c.Store, &c.State, &c.Leaving, &c.Size, &verified)
+	}, &c.Blob, &c.Store, &c.State, &c.Leaving, &c.Size, &verified, &cold)
 	return copies
 }
 
@@ -51,18 +53,18 @@ func (r *Reader) Inventory(store policies.StoreID) map[blob.Hash]Listed {
 	var l Listed
 	var hash []byte
 	var state string
-	r.each(`SELECT b.hash, c.blob, c.size, c.state FROM copies c JOIN blobs b ON b.id = c.blob WHERE c.store = ?`, []any{store}, func() {
+	r.each(`SELECT b.hash, c.blob, c.size, c.state, c.cold != 0 FROM copies c JOIN blobs b ON b.id = c.blob WHERE c.store = ?`, []any{store}, func() {
 		l.Good = CopyState(state) == Good
 		inventory[blob.Hash(hash)] = l
-	}, &hash, &l.Blob, &l.Size, &state)
+	}, &hash, &l.Blob, &l.Size, &state, &l.Cold)
 	return inventory
 }
 
 // Listed is a row of an inventory, kept small because there are millions.
 type Listed struct {
-	Blob BlobID
-	Size int64
-	Good bool
+	Blob       BlobID
+	Size       int64
+	Good, Cold bool
 }
 
 // OldestCopies returns a page of a store's copies, those verified longest ago
@@ -73,8 +75,9 @@ func (r *Reader) OldestCopies(store policies.StoreID, after Copy, limit int) []C
 }
 
 // OldestGood finds the good copy on a store that has waited longest to be reread.
+// A cold one cannot be, and so is not waiting.
 func (r *Reader) OldestGood(store policies.StoreID) (Copy, bool) {
-	return firstOf(r.copies(`store = ? AND state = 'good' ORDER BY verified LIMIT 1`, store))
+	return firstOf(r.copies(`store = ? AND state = 'good' AND cold = 0 ORDER BY verified LIMIT 1`, store))
 }
 
 const upsertCopy = `INSERT INTO copies (blob, store, state, size, verified)
@@ -93,7 +96,7 @@ func (tx *Tx) SetCopy(id BlobID, store policies.StoreID, state CopyState) {
 	if state == Good {
 		verified = tx.now
 	}
-	tx.exec(upsertCopy+`UPDATE SET state = ?3, verified = iif(?3 = 'good', ?4, verified), leaving = leaving AND ?3 = 'good'`, id, store, state, nanos(verified))
+	tx.exec(upsertCopy+`UPDATE SET state = ?3, verified = iif(?3 = 'good', ?4, verified), cold = iif(?3 = 'unsure', cold, 0), leaving = leaving AND ?3 = 'good'`, id, store, state, nanos(verified))
 	tx.recount(id)
 }
 
@@ -111,6 +114,8 @@ type Finding struct {
 	State CopyState
 	// Began is when the look began.
 	Began time.Time
+	// Cold says that the copy is in cold storage, and Remote that its store hashed it.
+	Cold, Remote bool
 }
 
 // Observe records a finding, unless the copy has been rewritten or deleted since
@@ -124,6 +129,44 @@ func (tx *Tx) Observe(f Finding) (CopyState, bool) {
 		tx.damaged[f.Store] += c.Size
 	}
 	return c.State, true
+}
+
+// MarkCold records that a copy is in cold storage, which does not change its state.
+func (tx *Tx) MarkCold(id BlobID, store policies.StoreID) {
+	tx.exec(`UPDATE copies SET cold = ? WHERE blob = ? AND store = ?`, nanos(tx.now), id, store)
+}
+
+// ColdCopies counts a store's copies in cold storage.
+func (r *Reader) ColdCopies(store policies.StoreID) int64 {
+	return scalar[int64](r, `SELECT count(*) FROM copies INDEXED BY cold_copies WHERE store = ? AND cold != 0`, store)
+}
+
+// Digest is the hash of some stored bytes that were a good copy, or empty. The
+// copy may have been written anew since, so only a match proves anything.
+func (r *Reader) Digest(id BlobID, store policies.StoreID) []byte {
+	digest, _ := firstOf(column[[]byte](r, `SELECT digest FROM copies WHERE blob = ? AND store = ?`, id, store))
+	return digest
+}
+
+// SetDigest records the hash of a good copy's stored bytes.
+func (tx *Tx) SetDigest(id BlobID, store policies.StoreID, digest []byte) {
+	tx.exec(`UPDATE copies SET digest = ? WHERE blob = ? AND store = ?`, digest, id, store)
+}
+
+// HashesFalsely reports whether a store has been caught giving a false hash.
+func (r *Reader) HashesFalsely(store policies.StoreID) bool {
+	return scalar[bool](r, `SELECT EXISTS (SELECT 1 FROM false_hashers WHERE store = ?)`, store)
+}
+
+// DistrustHashes records a false hash, and reports whether it was the store's
+// first. Then all its copies are due, since its word is what verified them.
+func (tx *Tx) DistrustHashes(store policies.StoreID) bool {
+	if tx.HashesFalsely(store) {
+		return false
+	}
+	tx.exec(`INSERT INTO false_hashers VALUES (?)`, store)
+	tx.exec(`UPDATE copies SET verified = 0 WHERE store = ?`, store)
+	return true
 }
 
 // DropCopy forgets a copy that is gone.

@@ -38,9 +38,9 @@ func (a *Archive) Copy(ctx context.Context, job CopyJob) error {
 	if err != nil {
 		return err
 	}
-	began, err := a.Mover.Copy(ctx, v, b, v.Member(job.Target).Link, job.Pace)
-	result := landing{blob: b.ID, store: job.Target, good: err == nil, absent: !began || leftNothing(err)}
-	if ctx.Err() != nil && began && !result.good {
+	d, err := a.deliver(ctx, v, b, v.Member(job.Target).Link, job.Pace)
+	result := landing{blob: b.ID, store: job.Target, good: err == nil, absent: !d.began || leftNothing(err)}
+	if ctx.Err() != nil && d.began && !result.good {
 		return context.Cause(ctx)
 	}
 	return errors.Join(err, a.DB.Update(ctx, func(tx *metadb.Tx) {
@@ -48,11 +48,11 @@ func (a *Archive) Copy(ctx context.Context, job CopyJob) error {
 		case result.absent && b.Missing.Has(job.Target):
 			tx.SetCopy(b.ID, job.Target, metadb.Missing)
 		case result.good || !b.Present().Has(job.Target):
-			result.record(tx)
+			a.record(tx, result)
 		}
 		if result.good {
 			tx.ClearFailure(b.ID)
-			tx.Log(copyEvent(ctx, v, b, job.Target))
+			tx.Log(copyEvent(ctx, v, b, job.Target, d))
 		}
 	}))
 }
@@ -77,7 +77,7 @@ func (a *Archive) intend(ctx context.Context, job CopyJob) (v *fleet.View, b met
 	return v, b, err
 }
 
-func copyEvent(ctx context.Context, v *fleet.View, b metadb.Blob, target policies.StoreID) metadb.Event {
+func copyEvent(ctx context.Context, v *fleet.View, b metadb.Blob, target policies.StoreID, d delivery) metadb.Event {
 	e := client.Event{Actor: client.Caller(ctx), Action: "repaired", Blob: b.Hash, Store: v.Stores[target].Name}
 	switch damaged, away := b.Missing|b.Corrupt|b.Unreadable, b.Good&^v.Reachable; {
 	case damaged != 0:
@@ -90,6 +90,9 @@ func copyEvent(ctx context.Context, v *fleet.View, b metadb.Blob, target policie
 		e.Action, e.Reason = "copied", "the store lacked this journal entry"
 	default:
 		e.Action, e.Reason = "copied", v.Wants(b.Demands[0])
+	}
+	if d.from != nil {
+		e.Reason += "; copied directly from " + d.from.Name
 	}
 	return metadb.Event{Event: e}
 }
@@ -116,8 +119,9 @@ func (a *Archive) readWhole(ctx context.Context, v *fleet.View, b metadb.Blob, a
 	return buffer, err
 }
 
-// write puts an object on a store, with one more try if the failure was a passing one.
-func (a *Archive) write(ctx context.Context, link *transfer.Link, w transfer.Write) error {
+// write puts a blob on a store, with one more try if the failure was a passing one.
+func (a *Archive) write(ctx context.Context, link *transfer.Link, b metadb.Blob, w transfer.Write) error {
+	w.Name, w.Hash, w.Digested = b.Object(), b.Hash, func(d transfer.Digest) { a.digests.learn(b.ID, link.ID, d) }
 	for attempt := 0; ; attempt++ {
 		err := link.Put(ctx, w)
 		if err == nil {
@@ -141,9 +145,10 @@ type landing struct {
 	good, absent bool
 }
 
-func (l landing) record(tx *metadb.Tx) {
+func (a *Archive) record(tx *metadb.Tx, l landing) {
 	if l.good {
 		tx.SetCopy(l.blob, l.store, metadb.Good)
+		a.RecordDigest(tx, l.blob, l.store)
 	} else if b, _ := tx.Blob(l.blob); l.absent && b.Unsure.Has(l.store) {
 		tx.DropCopy(l.blob, l.store)
 	}

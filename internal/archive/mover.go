@@ -31,14 +31,21 @@ func (m byteMover) Copy(ctx context.Context, v *fleet.View, b metadb.Blob, targe
 		return false, err
 	}
 	defer buffer.Release()
-	return true, m.write(ctx, target, transfer.Write{Name: b.Object(), Buffer: buffer, Hash: b.Hash, Pace: pace})
+	return true, m.write(ctx, target, b, transfer.Write{Buffer: buffer, Pace: pace})
 }
 
 func (m byteMover) Verify(ctx context.Context, link *transfer.Link, b metadb.Blob) error {
-	release, err := m.checks.Reserve(ctx, b.Size)
+	_, err := m.reread(ctx, link, b)
+	return err
+}
+
+func (a *Archive) reread(ctx context.Context, link *transfer.Link, b metadb.Blob) (transfer.Digest, error) {
+	release, err := a.checks.Reserve(ctx, b.Size)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	defer release()
-	return link.Verify(ctx, transfer.Whole(b.Object(), b.Size), b.Hash)
+	digest, err := link.Reread(ctx, objectOf(b, nil))
+	a.digests.learn(b.ID, link.ID, digest)
+	return digest, err
 }

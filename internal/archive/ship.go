@@ -98,6 +98,7 @@ type flight struct {
 	*writer
 	s       *shipment
 	buffer  *blob.Buffer
+	sums    transfer.Sums
 	results chan outcome
 	writes  map[policies.StoreID]*outgoing
 	// good has the copies that exist, promised those that run or are owed, and
@@ -126,10 +127,10 @@ func (f *flight) run() {
 	}
 	var lag <-chan time.Time
 	for len(f.writes) > 0 {
-		if f.good != 0 && lag == nil {
+		if f.isSafe() && lag == nil {
 			lag = time.After(lagLimit)
 		}
-		if f.good != 0 && !f.announced && f.onlyLaggards() {
+		if f.isSafe() && !f.announced && f.onlyLaggards() {
 			f.leaveBehind()
 		}
 		select {
@@ -140,6 +141,11 @@ func (f *flight) run() {
 		}
 	}
 	f.announce()
+}
+
+// isSafe reports whether the copies so far would do if no more came. Those in a pool alone do not.
+func (f *flight) isSafe() bool {
+	return f.good != 0 && (f.s.blob.Version.Seq > 0 || f.view.Anchored(f.view.Need(f.s.demand), f.good))
 }
 
 // confirmExisting finds the copies that the stores have of these bytes already.
@@ -227,10 +233,10 @@ func (f *flight) start(id policies.StoreID) {
 	ctx, cancel := context.WithCancel(f.ctx)
 	out, link := &outgoing{began: time.Now(), cancel: cancel}, f.view.Member(id).Link
 	f.writes[id], f.promised = out, f.promised|policies.Only(id)
-	write := transfer.Write{Name: f.s.blob.Object(), Buffer: f.buffer, Hash: f.s.blob.Hash, Started: func() { out.started.Store(true) }}
+	b, write := f.s.blob, transfer.Write{Buffer: f.buffer, Sums: &f.sums, Started: func() { out.started.Store(true) }}
 	go func() {
 		defer cancel()
-		f.results <- outcome{id, f.write(ctx, link, write)}
+		f.results <- outcome{id, f.write(ctx, link, b, write)}
 	}()
 }
 
@@ -286,7 +292,7 @@ func (f *flight) announce() {
 		return
 	}
 	f.announced = true
-	if f.good == 0 {
+	if !f.isSafe() {
 		f.s.err = cmp.Or(context.Cause(f.ctx), f.cause)
 		if f.view != nil && !Fatal(f.ctx, f.s.err) {
 			if f.s.err == nil {

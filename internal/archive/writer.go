@@ -88,7 +88,7 @@ func (w *writer) update(write func(*metadb.Tx)) error {
 		landed, w.landed = w.landed, nil
 		w.mu.Unlock()
 		for _, l := range landed {
-			l.record(tx)
+			w.record(tx, l)
 		}
 		write(tx)
 	})

@@ -1,4 +1,4 @@
-// Package miniotest runs a real MinIO server on loopback, for tests and benchmarks.
+// Package miniotest runs a real S3 server on loopback, MinIO by default, for tests and benchmarks.
 package miniotest
 
 import (
@@ -12,7 +12,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
-	"strings"
 	"syscall"
 	"time"
 
@@ -21,30 +20,67 @@ import (
 )
 
 const (
-	program      = "minio"
 	startTimeout = time.Minute
 	stopTimeout  = 5 * time.Second
 	// Another process can take a free port before the server binds it.
 	startAttempts = 3
 )
 
-// Server is one MinIO process. Stop, Kill and Restart are not for concurrent use.
+// Program is a kind of server.
+type Program struct {
+	// Name is that of its executable, and Package the one on conda-forge that has it.
+	Name, Package string
+	// TLS says that it serves with the certificate in CAFile, whose key is beside it.
+	TLS bool
+	// Command must inherit no environment, so that no setting or proxy of the caller's applies.
+	Command func(*Server) (*exec.Cmd, error)
+}
+
+// The two ways to run MinIO.
+var (
+	MinIO       = Program{Name: "minio", Package: "minio-server", Command: minioCommand}
+	SecureMinIO = Program{Name: "minio", Package: "minio-server", Command: minioCommand, TLS: true}
+)
+
+func minioCommand(s *Server) (*exec.Cmd, error) {
+	process := exec.Command("minio", "server", "--quiet", "--address", s.Address)
+	if s.CAFile != "" {
+		process.Args = append(process.Args, "--certs-dir", filepath.Dir(s.CAFile))
+	}
+	process.Args = append(process.Args, s.DataDir)
+	process.Env = []string{
+		"MINIO_ROOT_USER=" + s.AccessKey, "MINIO_ROOT_PASSWORD=" + s.SecretKey,
+		"MINIO_BROWSER=off", "MINIO_UPDATE=off", "MINIO_CALLHOME_ENABLE=off",
+		// Lets the data share a disk with the system.
+		"MINIO_CI_CD=on",
+		"HOME=" + filepath.Join(s.DataDir, ".minio.sys"),
+	}
+	return process, nil
+}
+
+// Server is one process. Stop, Kill and Restart are not for concurrent use.
 type Server struct {
-	// Endpoint is http://127.0.0.1:port.
-	Endpoint             string
+	// Address is 127.0.0.1:port, and Endpoint has the scheme before it.
+	Address, Endpoint    string
 	AccessKey, SecretKey string
 	DataDir              string
+	// CAFile is empty without TLS.
+	CAFile string
 
+	program   Program
 	client    *minio.Client
 	transport *http.Transport
 	process   *exec.Cmd
 	exited    chan struct{}
 }
 
+// Start runs MinIO.
+func Start(dataDir string) (*Server, error) { return MinIO.Start(dataDir) }
+
 // Start runs a server that keeps its data in dataDir, and waits until it serves.
-func Start(dataDir string) (s *Server, err error) {
+func (p Program) Start(dataDir string) (s *Server, err error) {
 	for range startAttempts {
-		if s, err = onFreePort(dataDir); err != nil {
+		if s, err = p.onFreePort(dataDir); err != nil {
 			return nil, err
 		}
 		if err = s.Restart(); err == nil {
@@ -54,19 +90,24 @@ func Start(dataDir string) (s *Server, err error) {
 	return nil, err
 }
 
-func onFreePort(dataDir string) (*Server, error) {
+func (p Program) onFreePort(dataDir string) (*Server, error) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		return nil, err
 	}
 	address := listener.Addr().String()
 	s := &Server{
-		Endpoint: "http://" + address, AccessKey: "gems-test", SecretKey: rand.Text(),
+		program: p, Address: address, Endpoint: "http://" + address, AccessKey: "gems-test", SecretKey: rand.Text(),
 		DataDir: dataDir, transport: &http.Transport{DisableKeepAlives: true},
+	}
+	if p.TLS {
+		if err := s.certify(); err != nil {
+			return nil, errors.Join(err, listener.Close())
+		}
 	}
 	s.client, err = minio.New(address, &minio.Options{
 		Creds:  credentials.NewStaticV4(s.AccessKey, s.SecretKey, ""),
-		Region: "us-east-1", Transport: s.transport, MaxRetries: 1,
+		Secure: p.TLS, Region: "us-east-1", Transport: s.transport, MaxRetries: 1,
 	})
 	return s, errors.Join(err, listener.Close())
 }
@@ -85,14 +126,9 @@ func (s *Server) MakeBucket(name string) error {
 func (s *Server) Restart() error {
 	s.Stop()
 	var output bytes.Buffer
-	process := exec.Command(program, "server", "--quiet", "--address", strings.TrimPrefix(s.Endpoint, "http://"), s.DataDir)
-	// Nothing is inherited, so no setting or proxy of the caller's applies.
-	process.Env = []string{
-		"MINIO_ROOT_USER=" + s.AccessKey, "MINIO_ROOT_PASSWORD=" + s.SecretKey,
-		"MINIO_BROWSER=off", "MINIO_UPDATE=off", "MINIO_CALLHOME_ENABLE=off",
-		// Lets the data share a disk with the system.
-		"MINIO_CI_CD=on",
-		"HOME=" + filepath.Join(s.DataDir, ".minio.sys"),
+	process, err := s.program.Command(s)
+	if err != nil {
+		return err
 	}
 	process.Stdout, process.Stderr = &output, &output
 	process.SysProcAttr = dieWithParent()
@@ -110,12 +146,12 @@ func (s *Server) Restart() error {
 		}
 	}()
 	if err := <-started; err != nil {
-		return fmt.Errorf("start MinIO: %w; install minio-server from conda-forge", err)
+		return fmt.Errorf("start %s: %w; install %s from conda-forge", s.program.Name, err, s.program.Package)
 	}
 	s.process, s.exited = process, exited
 	if err := s.awaitReady(); err != nil {
 		s.Kill()
-		return fmt.Errorf("start MinIO: %w\n%s", err, output.Bytes())
+		return fmt.Errorf("start %s: %w\n%s", s.program.Name, err, output.Bytes())
 	}
 	return nil
 }

@@ -76,13 +76,11 @@ func (t *Throttle) Wait(ctx context.Context, bytes int) error {
 		if !turn.OK() {
 			continue // the cap was lowered just now
 		}
-		select {
-		case <-time.After(turn.Delay()):
-			bytes -= step
-		case <-ctx.Done():
+		if err := sleep(ctx, turn.Delay()); err != nil {
 			turn.Cancel()
-			return ctx.Err()
+			return err
 		}
+		bytes -= step
 	}
 	return nil
 }

@@ -2,6 +2,7 @@ package transfer
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"time"
 
@@ -18,6 +19,10 @@ type Write struct {
 	Pace Pace
 	// Started, if set, is called once the write has its turn.
 	Started func()
+	// Digested, if set, is given the digest to record, where the store needs one.
+	Digested func(Digest)
+	// Sums, if set, is shared by the writes of one buffer.
+	Sums *Sums
 }
 
 // Put writes an object durably.
@@ -35,7 +40,7 @@ func (l *Link) Put(ctx context.Context, w Write) error {
 			if w.Pace != nil {
 				body.Chunk = w.Pace.Chunk()
 			}
-			return l.store.Put(ctx, w.Name, body)
+			return l.putDigesting(ctx, w, body)
 		},
 	})
 }
@@ -87,6 +92,11 @@ func (l *Link) read(ctx context.Context, r Range, outrun func(elapsed, silent ti
 			if n, err = l.store.Read(ctx, r.Name, r.Offset, into, tick); err == nil {
 				l.learn(int64(n), time.Since(began))
 			}
+			l.cold.Store(errors.Is(err, store.ErrCold))
+			if errors.Is(err, store.ErrDamaged) {
+				// What an encoder could decode may hold intact parts, and is checked like any bytes.
+				return nil
+			}
 			return err
 		},
 	})
@@ -101,6 +111,16 @@ func (l *Link) read(ctx context.Context, r Range, outrun func(elapsed, silent ti
 // Stat describes one object.
 func (l *Link) Stat(ctx context.Context, name string) (store.Object, error) {
 	return answer(ctx, l, func(ctx context.Context) (store.Object, error) { return l.store.Stat(ctx, name) })
+}
+
+// Holds looks whether the store has an object, without reading it.
+func (l *Link) Holds(ctx context.Context, o Object) (cold bool, err error) {
+	found, err := l.Stat(ctx, o.Name)
+	// The server's checksum is that of the stored bytes.
+	if err == nil && (found.Size != o.Size || l.encoder == nil && !found.SHA256.IsZero() && found.SHA256 != o.Hash) {
+		return false, ErrCorrupt
+	}
+	return found.Cold, err
 }
 
 // Space reports the medium's room.
@@ -127,19 +147,20 @@ func (l *Link) Delete(ctx context.Context, name string) error {
 // List visits every object under a folder, and never after it has returned.
 func (l *Link) List(ctx context.Context, folder string, visit func(store.Object)) error {
 	var mu sync.Mutex
-	over := false
+	over, visited := false, false
 	defer func() {
 		mu.Lock()
 		defer mu.Unlock()
 		over = true
 	}()
-	return l.do(ctx, call{run: func(ctx context.Context, tick store.Tick) error {
+	return l.do(ctx, call{spent: func() bool { return visited }, run: func(ctx context.Context, tick store.Tick) error {
 		return l.store.List(ctx, folder, func(o store.Object) error {
 			mu.Lock()
 			defer mu.Unlock()
 			if over {
 				return context.Canceled
 			}
+			visited = true
 			visit(o)
 			return tick(0)
 		})
@@ -163,16 +184,21 @@ func (l *Link) Close() {
 	}
 }
 
-// answer makes a call that moves no data. Its result is read only on success,
-// when the store has finished with it.
-func answer[T any](ctx context.Context, l *Link, ask func(context.Context) (T, error)) (none T, err error) {
-	var result T
-	err = l.do(ctx, call{run: func(ctx context.Context, _ store.Tick) (err error) {
-		result, err = ask(ctx)
+// answer makes a call that moves no data.
+func answer[T any](ctx context.Context, l *Link, ask func(context.Context) (T, error)) (T, error) {
+	return result(ctx, l, call{}, func(ctx context.Context, _ store.Tick) (T, error) { return ask(ctx) })
+}
+
+// result makes a call that returns something. That is read only on success, when
+// the store has finished with it.
+func result[T any](ctx context.Context, l *Link, c call, run func(context.Context, store.Tick) (T, error)) (none T, err error) {
+	var value T
+	c.run = func(ctx context.Context, tick store.Tick) (err error) {
+		value, err = run(ctx, tick)
 		return err
-	}})
-	if err != nil {
+	}
+	if err := l.do(ctx, c); err != nil {
 		return none, err
 	}
-	return result, nil
+	return value, nil
 }

@@ -103,12 +103,16 @@ func (s Sources) try(ctx context.Context, r Range, accept func(*blob.Buffer) boo
 	return fmt.Errorf("%w (%s)", ErrNoSource, text[:len(text)-2])
 }
 
-// ByPromise orders links by how soon a read should finish, priced ones last.
+// ByPromise orders links by how soon a read should finish, priced ones last, and
+// before those the ones whose last object was cold.
 func ByPromise(links []*Link) []*Link {
 	waits := make(map[*Link]float64, len(links))
 	for _, l := range links {
 		// An untried store counts as fast, so that it gets tried.
 		waits[l] = float64(l.reading.Load()+1) / float64(cmp.Or(l.speed.Load(), 1e10))
+		if l.cold.Load() {
+			waits[l] += 1e6
+		}
 		if l.Priced {
 			waits[l] += 1e9
 		}
@@ -139,17 +143,4 @@ func (l *Link) outrunBy(other *Link, length int64) func(elapsed, silent time.Dur
 		}
 		return false
 	}
-}
-
-// Verify rereads a whole object from the medium, and checks it.
-func (l *Link) Verify(ctx context.Context, r Range, hash blob.Hash) error {
-	buffer, err := l.Read(ctx, r)
-	if err != nil {
-		return err
-	}
-	defer buffer.Release()
-	if blob.Sum(buffer.Data) != hash {
-		return ErrCorrupt
-	}
-	return nil
 }

@@ -20,7 +20,7 @@ var (
 	// ErrStalled: no byte moved for the store's stall time-out.
 	ErrStalled = errors.New("stalled")
 	// ErrCorrupt: the store returned bytes, and they are the wrong ones.
-	ErrCorrupt = errors.New("its bytes do not match their hash")
+	ErrCorrupt = store.ErrDamaged
 	// errOutrun: the read was dropped for a faster store, which proves nothing.
 	errOutrun = errors.New("too slow")
 )
@@ -45,8 +45,16 @@ type Link struct {
 	ID   policies.StoreID
 	Name string
 	Limits
-	store         store.Store
+	store store.Store
+	// encoder is the store, if it is one.
+	encoder       store.Encoder
 	reads, writes *semaphore.Weighted
+	crowd         crowd
+	hashFailures  failures
+	// routes has the *Route from each source that has been considered.
+	routes sync.Map
+	// cold says that the last read met cold storage.
+	cold atomic.Bool
 	// reading counts reads that run or wait, and speed is the recent bytes a
 	// second of one read, or zero before the first.
 	reading, speed atomic.Int64
@@ -60,6 +68,7 @@ type Link struct {
 func NewLink(id policies.StoreID, name string, s store.Store, limits Limits) *Link {
 	l := &Link{ID: id, Name: name, Limits: limits, store: s,
 		reads: semaphore.NewWeighted(int64(limits.Transfers)), writes: semaphore.NewWeighted(int64(limits.Transfers))}
+	l.encoder, _ = s.(store.Encoder)
 	l.life, l.kill = context.WithCancelCause(context.Background())
 	return l
 }
@@ -83,7 +92,11 @@ type call struct {
 	pace           Pace
 	// outrun is asked now and then whether to give up.
 	outrun func(elapsed, silent time.Duration, moved int64) bool
-	run    func(context.Context, store.Tick) error
+	// optional work has a fallback, so its stall does not end the store's other calls.
+	optional bool
+	// spent, if set, reports whether the call has had an effect that must not be repeated.
+	spent func() bool
+	run   func(context.Context, store.Tick) error
 }
 
 func (l *Link) do(ctx context.Context, c call) error {
@@ -105,7 +118,7 @@ func (l *Link) do(ctx context.Context, c call) error {
 	watch := &watch{began: time.Now()}
 	result := make(chan error, 1)
 	go func() {
-		err := c.run(ctx, watch.tick(ctx, c.pace))
+		err := l.politely(ctx, c, watch)
 		if c.ended != nil {
 			c.ended()
 		}
@@ -130,7 +143,9 @@ func (l *Link) do(ctx context.Context, c call) error {
 			silent := watch.silent()
 			if silent > l.Stall {
 				err := fmt.Errorf("%w: nothing moved for %s; check the store and its link", ErrStalled, l.Stall)
-				l.abort(err)
+				if !c.optional {
+					l.abort(err)
+				}
 				return err
 			}
 			if c.outrun != nil && c.outrun(time.Since(watch.began), silent, watch.moved.Load()) {
@@ -151,14 +166,21 @@ func (w *watch) tick(ctx context.Context, pace Pace) store.Tick {
 	return func(bytes int) error {
 		err := ctx.Err()
 		if pace != nil && err == nil {
-			w.pacing.Store(true)
-			err = pace.Wait(ctx, bytes)
+			err = w.excused(func() error { return pace.Wait(ctx, bytes) })
 		}
 		w.last.Store(int64(time.Since(w.began)))
 		w.moved.Add(int64(bytes))
-		w.pacing.Store(false)
 		return err
 	}
+}
+
+// excused waits for something that is not the store's fault.
+func (w *watch) excused(wait func() error) error {
+	w.pacing.Store(true)
+	defer w.pacing.Store(false)
+	err := wait()
+	w.last.Store(int64(time.Since(w.began)))
+	return err
 }
 
 func (w *watch) silent() time.Duration {

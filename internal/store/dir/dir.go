@@ -101,6 +101,9 @@ func (s *Store) Space(ctx context.Context) (store.Space, error) {
 	}
 	unit := blockSize(&medium)
 	var root unix.Stat_t
-	_ = unix.Stat(s.root, &root)                                                                                             // an unknown device is zero
-	return store.Space{Total: int64(medium.Blocks) * unit, Free: int64(medium.Bavail) * unit, Device: uint64(root.Dev)}, nil //nolint:unconvert // narrower on some systems
+	_ = unix.Stat(s.root, &root) // an unknown device is zero
+	return store.Space{
+		Total: int64(medium.Blocks) * unit, Free: int64(medium.Bavail) * unit, Files: int64(medium.Files), FreeFiles: int64(medium.Ffree),
+		Device: uint64(root.Dev), //nolint:unconvert // narrower on some systems
+	}, nil
 }

@@ -22,10 +22,8 @@ func (s *Store) Delete(ctx context.Context, name string) error {
 	if err != nil {
 		return err
 	}
-	if !s.askedVersioning.Load() {
-		if err := s.askVersioning(ctx); err != nil {
-			return err
-		}
+	if err := s.learnVersioning(ctx); err != nil {
+		return err
 	}
 	if !s.transport.versioned.Load() {
 		// If versioning was turned on since, this call's answer gives it away.
@@ -79,6 +77,13 @@ func (s *Store) purge(ctx context.Context, key string) error {
 	return nil
 }
 
+func (s *Store) learnVersioning(ctx context.Context) error {
+	if s.askedVersioning.Load() {
+		return nil
+	}
+	return s.askVersioning(ctx)
+}
+
 // askVersioning counts suspended versioning too, as its old versions remain.
 func (s *Store) askVersioning(ctx context.Context) error {
 	versioning, err := s.client.GetBucketVersioning(ctx, s.bucket)
@@ -114,6 +119,8 @@ func (s *Store) Advice(ctx context.Context) ([]string, error) {
 	}
 	if retention != nil && retention.IsValid() {
 		advice = append(advice, fmt.Sprintf("Bucket %s has object lock, so nothing can be deleted until its retention ends; remove the bucket's default retention or use another bucket.", s.bucket))
+	} else if s.metLock.Swap(false) {
+		advice = append(advice, fmt.Sprintf("Bucket %s has objects under object lock, which gc leaves until their retention ends; lift the lock to free their space sooner.", s.bucket))
 	}
 	return advice, nil
 }

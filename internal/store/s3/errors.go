@@ -34,6 +34,7 @@ var (
 
 	reading    = action{"read", store.ErrUnreadable, "allow s3:GetObject and s3:ListBucket"}
 	writing    = action{"write", store.ErrNoRoom, "allow s3:PutObject"}
+	copying    = action{"copy to", store.ErrRefused, "allow s3:GetObject on the source and s3:PutObject"}
 	deleting   = action{"delete", store.ErrRefused, "allow s3:DeleteObject"}
 	purging    = action{"delete the versions of", store.ErrRefused, allowVersions + ", and lift any object lock"}
 	listing    = action{"list", errDenied, "allow s3:ListBucket"}
@@ -84,6 +85,7 @@ func (s *Store) explainAnswer(a action, name string, answer minio.ErrorResponse)
 		return err
 	}
 	if (a == purging || a == deleting) && isLocked(answer) {
+		s.metLock.Store(true)
 		return fmt.Errorf("%w; a later gc deletes it, once its retention has ended or its legal hold is lifted", store.ErrLocked)
 	}
 	switch answer.Code {

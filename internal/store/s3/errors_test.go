@@ -85,7 +85,7 @@ func TestRefusedWritesMeanNoRoom(t *testing.T) {
 
 func TestRefusedReadsAreNotAbsence(t *testing.T) {
 	cold, denied := at(t, serve(t, refusing(403, "InvalidObjectState", ""))), at(t, serve(t, refusing(403, "AccessDenied", "")))
-	st.Fails(t, st.TryRead(t, cold, someBlob), store.ErrUnreadable, "cold")
+	st.Fails(t, st.TryRead(t, cold, someBlob), store.ErrCold, "restore-object")
 	st.Fails(t, st.TryRead(t, denied, someBlob), store.ErrUnreadable, "s3:GetObject")
 	st.Fails(t, st.TryStat(t, denied, someBlob), store.ErrUnreadable)
 	st.Fails(t, st.TryRead(t, denied, store.MarkerName), nil, "s3:GetObject")

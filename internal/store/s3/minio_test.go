@@ -1,13 +1,21 @@
 package s3
 
 import (
+	"bytes"
+	"context"
 	"fmt"
+	"io"
+	"net/http"
+	"net/http/httputil"
+	"net/url"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/minio/minio-go/v7"
 
+	"github.com/gems-archive/gems/internal/blob"
 	"github.com/gems-archive/gems/internal/miniotest"
 	"github.com/gems-archive/gems/internal/store"
 	st "github.com/gems-archive/gems/internal/store/storetest"
@@ -43,12 +51,69 @@ func TestOnMinIO(t *testing.T) {
 		})
 	})
 	t.Run("ReceiverChecksTheBytes", server.receiverChecks)
+	t.Run("DamageOnTheWay", server.damageOnTheWay)
 	t.Run("SetupFaults", server.setupFaults)
 	t.Run("Neighbours", server.neighbours)
 	t.Run("Versions", server.versions)
 	t.Run("ObjectLock", server.objectLock)
 	t.Run("RottenDisk", server.rottenDisk)
+	t.Run("Copying", server.copying)
+	t.Run("Checksums", server.checksums)
+	t.Run("StorageClass", server.storageClass)
+	t.Run("Network", func(t *testing.T) {
+		st.Network(t, func(*testing.T) (string, func(string) store.Store) {
+			options := server.options()
+			return server.Address, func(proxy string) store.Store {
+				options.Endpoint = "http://" + proxy
+				return open(t, options)
+			}
+		})
+	})
 	t.Run("Crash", server.crash)
+}
+
+func TestAPrivateAuthority(t *testing.T) {
+	server := &realServer{Server: miniotest.SecureMinIO.Require(t)}
+	options := server.options()
+	unreachable(t, open(t, options), "ca_file")
+	options.CAFile = filepath.Join(t.TempDir(), "ca.pem")
+	s := open(t, options)
+	unreachable(t, s, "no such file", "ca_file")
+	st.Must(t, os.WriteFile(options.CAFile, someData, 0o600))
+	unreachable(t, s, "no PEM certificate")
+	st.Must(t, os.Remove(options.CAFile))
+	st.Must(t, os.Symlink(server.CAFile, options.CAFile))
+	st.Adopt(t, s)
+	st.Put(t, s, someBlob, someData)
+	st.Holds(t, s, someBlob, someData)
+}
+
+func (r *realServer) copying(t *testing.T) { st.Copying(t, r.adopted(t), r.adopted(t)) }
+
+func (r *realServer) checksums(t *testing.T) {
+	s := r.adopted(t)
+	st.Put(t, s, someBlob, someData)
+	if object, err := s.Stat(t.Context(), someBlob); err != nil || object.SHA256 != blob.Sum(someData) {
+		t.Fatalf("the server noted %+v (%v)", object, err)
+	}
+}
+
+func (r *realServer) storageClass(t *testing.T) {
+	source, options := r.adopted(t), r.options()
+	options.StorageClass = "REDUCED_REDUNDANCY"
+	s := open(t, options)
+	st.Adopt(t, s)
+	st.Put(t, s, someBlob, someData)
+	st.Put(t, s, "journal/1", someData)
+	st.Put(t, source, someBlob+"2", someData)
+	st.Must(t, s.CopyFrom(t.Context(), source, store.Copy{Name: someBlob + "2", Check: func(context.Context, string) error { return nil }}))
+	for object := range s.client.ListObjectsIter(t.Context(), s.bucket, minio.ListObjectsOptions{Recursive: true}) {
+		if object.Err != nil || (object.StorageClass == options.StorageClass) != strings.Contains(object.Key, "blobs/") {
+			t.Errorf("%s is in class %q (%v)", object.Key, object.StorageClass, object.Err)
+		}
+	}
+	options.StorageClass = "UNHEARD_OF"
+	st.Fails(t, open(t, options).Put(t.Context(), someBlob, st.Body(someData)), store.ErrNoRoom, "storage_class")
 }
 
 func (r *realServer) receiverChecks(t *testing.T) {
@@ -59,6 +124,26 @@ func (r *realServer) receiverChecks(t *testing.T) {
 		st.Fails(t, s.Put(t.Context(), someBlob, body), store.ErrRefused, "hash")
 		st.Lists(t, s, "blobs/")
 	}
+}
+
+func (r *realServer) damageOnTheWay(t *testing.T) {
+	options := r.options()
+	st.Adopt(t, open(t, options))
+	forward := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: r.Address})
+	forward.Transport = &http.Transport{DisableKeepAlives: true}
+	options.Endpoint = serve(t, func(w http.ResponseWriter, request *http.Request) {
+		if strings.HasSuffix(request.URL.Path, someBlob) {
+			request.Body = io.NopCloser(bytes.NewReader(bytes.ToUpper(someData)))
+		}
+		forward.ServeHTTP(w, request)
+	})
+	s := open(t, options)
+	// The second time, the store knows what kind of server it has.
+	for range 2 {
+		st.Fails(t, s.Put(t.Context(), someBlob, st.Body(someData)), store.ErrRefused, "hash")
+		st.Put(t, s, "other", someData)
+	}
+	st.Lists(t, s, "blobs/")
 }
 
 func (r *realServer) setupFaults(t *testing.T) {
@@ -113,7 +198,7 @@ func (r *realServer) objectLock(t *testing.T) {
 	st.Must(t, s.client.MakeBucket(t.Context(), s.bucket, minio.MakeBucketOptions{ObjectLocking: true}))
 	st.Must(t, s.client.SetObjectLockConfig(t.Context(), s.bucket, new(minio.Governance), new(uint(1)), new(minio.Days)))
 	st.Put(t, s, someBlob, someData)
-	st.Fails(t, s.Delete(t.Context(), someBlob), store.ErrRefused, "object lock")
+	st.Fails(t, s.Delete(t.Context(), someBlob), store.ErrLocked, "object lock")
 	st.Holds(t, s, someBlob, someData)
 	advises(t, s, "object lock")
 }

@@ -3,6 +3,7 @@ package s3
 import (
 	"cmp"
 	"context"
+	"crypto/md5"
 	"encoding/base64"
 	"io"
 	"io/fs"
@@ -19,7 +20,7 @@ import (
 const chunkSize = 256 << 10
 
 // Put implements store.Store. The body's hash goes into the signed request, so
-// the server checks the bytes and the client hashes nothing.
+// the server checks the bytes and, on AWS and MinIO, the client hashes nothing.
 func (s *Store) Put(ctx context.Context, name string, body store.Body) error {
 	key, err := s.key(name)
 	if err != nil {
@@ -51,8 +52,14 @@ func (s *Store) classOf(name string) string {
 }
 
 func (s *Store) upload(ctx context.Context, key string, body store.Body, hash string, options minio.PutObjectOptions) error {
+	var wireCheck string
+	if !s.transport.checksSHA256.Load() {
+		// SeaweedFS, for one, ignores the SHA-256 of an upload, but checks this.
+		sum := md5.Sum(body.Data)
+		wireCheck = base64.StdEncoding.EncodeToString(sum[:])
+	}
 	source := &upload{rest: body.Data, chunk: min(cmp.Or(body.Chunk, chunkSize), chunkSize), tick: until(ctx, body.Tick)}
-	receipt, err := s.client.PutObject(ctx, s.bucket, key, source, int64(len(body.Data)), "", hash, options)
+	receipt, err := s.client.PutObject(ctx, s.bucket, key, source, int64(len(body.Data)), wireCheck, hash, options)
 	if stop := source.detach(); stop != nil {
 		return stop
 	}

@@ -60,6 +60,8 @@ type Store struct {
 	noChecksums atomic.Bool
 	// askedVersioning is set once the bucket has said whether it keeps versions.
 	askedVersioning atomic.Bool
+	// metLock is set once object lock has stopped a deletion.
+	metLock atomic.Bool
 }
 
 // New checks the options, without using the network.

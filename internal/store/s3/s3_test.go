@@ -46,8 +46,12 @@ func TestConformanceOnAFake(t *testing.T) {
 }
 
 func TestBadOptionsAreRefusedWithoutSecrets(t *testing.T) {
+	awsFiles(t, "", "")
 	for want, cases := range map[string][]Options{
-		"url": {{URL: "bucket"}, {URL: "s3://"}, {URL: "s3://a:hunter2@bucket"}, {URL: "s3://bucket/../x"}, {URL: "s3://bucket/a//b"}},
+		"addressing":     {{URL: "s3://bucket", Addressing: "dns"}, {URL: "s3://bucket", Endpoint: "http://127.0.0.1", Addressing: "host"}},
+		"storage_class":  {{URL: "s3://bucket", StorageClass: "DEEP_ARCHIVE"}},
+		"either profile": {{URL: "s3://bucket", Profile: "lab", SecretKey: "hunter2"}},
+		"url":            {{URL: "bucket"}, {URL: "s3://"}, {URL: "s3://a:hunter2@bucket"}, {URL: "s3://bucket/../x"}, {URL: "s3://bucket/a//b"}},
 		"endpoint": {
 			{URL: "s3://bucket", Endpoint: "ftp://127.0.0.1"}, {URL: "s3://bucket", Endpoint: "http://127.0.0.1/path"},
 			{URL: "s3://bucket", Endpoint: "http://a:hunter2@127.0.0.1"},

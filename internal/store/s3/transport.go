@@ -49,10 +49,12 @@ type transport struct {
 	inner *http.Transport
 	// versioned is set once the bucket is known to keep versions.
 	versioned atomic.Bool
-	// checksChecksums is set once the server is known to refuse an upload that
-	// does not match its checksum header.
-	checksChecksums atomic.Bool
-	caFile          string
+	// checksSHA256 says that the server is of a kind that refuses an upload which
+	// does not match its SHA-256, and checksChecksums that it takes that as a checksum too.
+	checksSHA256, checksChecksums atomic.Bool
+	// onAWS is set once the server has called itself that.
+	onAWS  atomic.Bool
+	caFile string
 	// trusting guards the loading of caFile.
 	trusting sync.Mutex
 }
@@ -108,9 +110,10 @@ func (t *transport) RoundTrip(request *http.Request) (*http.Response, error) {
 	if response.Header.Get("X-Amz-Delete-Marker") == "true" {
 		t.versioned.Store(true)
 	}
-	// Other servers may repeat the header without having checked it.
 	server := response.Header.Get("Server")
-	if request.Method == http.MethodPut && response.Header.Get(checksumHeader) != "" && (server == "MinIO" || server == "AmazonS3") {
+	t.onAWS.Store(server == "AmazonS3")
+	t.checksSHA256.Store(server == "AmazonS3" || server == "MinIO")
+	if request.Method == http.MethodPut && response.Header.Get(checksumHeader) != "" && t.checksSHA256.Load() {
 		t.checksChecksums.Store(true)
 	}
 	return response, nil
