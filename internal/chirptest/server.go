@@ -25,12 +25,15 @@ const serverUID = 9999
 type Options struct {
 	// Catalog is told of the server at once, and then every second.
 	Catalog *Catalog
-	// Owner and Name (default localhost) are what the catalog is told.
+	// Owner and Name (default localhost) are what the catalog is told. It prefers
+	// the name that the server's address resolves to.
 	Owner, Name string
 	// Auth lists the methods that the server accepts. The default is address.
 	Auth []string
 	// ACL is the root's access list. The default gives 127.0.0.1 every right.
 	ACL string
+	// Quota, if not zero, is how many bytes it takes, until it is restarted.
+	Quota int64
 	// Flags are added to the command line, such as --read-only.
 	Flags []string
 }
@@ -67,6 +70,9 @@ func Start(dir string, o Options) (*Server, error) {
 	for method := range strings.FieldsSeq(cmp.Or(strings.Join(o.Auth, " "), "address")) {
 		args = append(args, "--auth="+method)
 	}
+	if o.Quota > 0 {
+		args = append(args, "--root-quota="+strconv.FormatInt(o.Quota, 10))
+	}
 	args = append(args, o.Flags...)
 	err = s.startOnFreePort(func(string) []string {
 		if o.Catalog == nil {
@@ -77,6 +83,10 @@ func Start(dir string, o Options) (*Server, error) {
 		s.catalog = o.Catalog.Address
 		return append(args, "--advertise="+s.catalog, "--catalog-update=1s")
 	})
+	if err == nil && o.Quota > 0 {
+		// About half the time, the server records a huge quota instead of the one that it was given.
+		err = os.WriteFile(filepath.Join(s.Root, ".__alloc"), fmt.Appendf(nil, "%d\n0\n", o.Quota), 0o644)
+	}
 	if err == nil && o.Catalog != nil {
 		err = s.await(func() error { return o.Catalog.lists(s.Address) })
 	}

@@ -14,6 +14,8 @@ import (
 	"strings"
 	"sync"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/gems-archive/gems/internal/store"
 )
 
@@ -36,12 +38,15 @@ type Options struct {
 	// Auth lists the login methods to try, with commas between them: hostname,
 	// address and unix. The default is the first two.
 	Auth string
+	// RemoteHash lets the server hash its own copies.
+	RemoteHash bool
 }
 
-// Store implements store.Store, store.Hasher and store.Copier.
+// Store implements store.Store, store.Hasher, store.Copier and store.Advisor.
 type Store struct {
-	root string
-	pool pool
+	root       string
+	remoteHash bool
+	pool       pool
 	// linked holds the folders that are known to be on disk.
 	linked sync.Map
 }
@@ -60,7 +65,7 @@ func New(o Options) (*Store, error) {
 	if !isUsable(root) || len(escape(root)) > maxRoot {
 		return nil, fmt.Errorf("a Chirp server cannot keep the folder %q; choose a path of under %d plain characters, with no line break and no name that starts with .__", root, maxRoot)
 	}
-	return &Store{root: root, pool: pool{address: address, methods: methods}}, nil
+	return &Store{root: root, remoteHash: o.RemoteHash, pool: pool{address: address, methods: methods, logins: semaphore.NewWeighted(maxLogins)}}, nil
 }
 
 // isUsable excludes paths that listings garble, or that the server keeps for itself.
@@ -116,20 +121,39 @@ func prepare(c *conn, folder string) error {
 func (s *Store) Delete(ctx context.Context, name string) error {
 	return s.writeError("delete", name, s.call(ctx, name, func(c *conn) error {
 		// An earlier attempt may have unlinked the file and failed to sync.
-		return all(c.ask("unlink", s.path(name)).except(missing), c.askSync(s.path(path.Dir(name)), "r").except(missing))()
+		err := all(c.ask("unlink", s.path(name)).except(missing), c.askSync(s.path(path.Dir(name)), "r").except(missing))()
+		if err != nil || name != store.ProbeName {
+			return err
+		}
+		// A probe leaves no trace in a folder that is not a store yet.
+		if err = c.askStat(s.path(store.MarkerName))(); errors.Is(err, missing) {
+			s.linked.Clear()
+			err = c.ask("rmdir", s.path(store.TempFolder))()
+		}
+		return except(err, missing, denied, notEmpty)
 	}))
 }
 
-// Space implements store.Store. A disk with no inode left has no room.
+// Space implements store.Store. It shows the server's quota, if it has one.
 func (s *Store) Space(ctx context.Context) (store.Space, error) {
-	var disk medium
-	err := s.pool.use(ctx, func(c *conn) (err error) {
+	disk, err := s.measure(ctx)
+	return disk.Space, err
+}
+
+// Advice implements store.Advisor.
+func (s *Store) Advice(ctx context.Context) ([]string, error) {
+	disk, err := s.measure(ctx)
+	if err != nil || !store.InMemory(disk.fileSystem) {
+		return nil, err
+	}
+	return []string{"The server keeps this folder in memory, so a restart erases its copies; have it serve a disk."}, nil
+}
+
+func (s *Store) measure(ctx context.Context) (disk medium, err error) {
+	err = s.pool.use(ctx, func(c *conn) (err error) {
 		c.send("statfs", s.path(""))
 		disk, err = c.reply().statfs()
 		return err
 	})
-	if disk.files > 0 && disk.freeFiles == 0 {
-		disk.free = 0
-	}
-	return store.Space{Total: disk.total, Free: disk.free}, s.failure("measure", "", err)
+	return disk, s.failure("measure", "", err)
 }

@@ -21,8 +21,9 @@ const (
 	// descriptor is what the server gives a connection's only open file. Knowing
 	// that, requests that use the file need not wait for the reply to open.
 	descriptor = 0
-	// farewell bounds each step of tidying up after a failure.
-	farewell = time.Second
+	// These bound the tidying up after a failure. A server with a quota can keep
+	// a second connection waiting for a second.
+	drainTimeout, discardTimeout = 250 * time.Millisecond, 2 * time.Second
 )
 
 // conn is one logged-in connection. Requests are queued, and sent when a reply
@@ -164,7 +165,7 @@ func announce(ctx context.Context, tick store.Tick, bytes int) error {
 
 // drain lets the server finish what it was sent, so that a tidy-up comes after that.
 func (c *conn) drain() {
-	_ = c.socket.SetDeadline(time.Now().Add(farewell / 4))
+	_ = c.socket.SetDeadline(time.Now().Add(drainTimeout))
 	_ = c.socket.CloseWrite()
 	_, _ = io.Copy(io.Discard, c.socket)
 }

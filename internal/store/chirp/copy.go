@@ -13,10 +13,10 @@ import (
 const growthEvery = 500 * time.Millisecond
 
 // CanCopyFrom implements store.Copier. To a server elsewhere, a loopback address
-// would mean itself.
+// would mean itself. Servers do not unescape the path that they push to.
 func (s *Store) CanCopyFrom(source store.Store) bool {
 	from, ok := source.(*Store)
-	return ok && (from.isLoopback() || !s.isLoopback())
+	return ok && escape(s.root) == s.root && (from.isLoopback() || !s.isLoopback())
 }
 
 func (s *Store) isLoopback() bool {
@@ -29,8 +29,8 @@ func (s *Store) isLoopback() bool {
 // goes wrong on its side is store.ErrRefused, as either server may be the cause.
 func (s *Store) CopyFrom(ctx context.Context, source store.Store, object store.Copy) error {
 	from, ok := source.(*Store)
-	if !ok {
-		return fmt.Errorf("copy %q: %w: the source is not a Chirp server", object.Name, store.ErrRefused)
+	if !ok || !s.CanCopyFrom(source) {
+		return fmt.Errorf("copy %q: %w: there is no direct route", object.Name, store.ErrRefused)
 	}
 	return s.writeError("write", object.Name, s.call(ctx, object.Name, func(c *conn) error {
 		return s.viaTemp(ctx, c, object.Name, func(temp string) error {

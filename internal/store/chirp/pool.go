@@ -1,12 +1,15 @@
 package chirp
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"golang.org/x/sync/semaphore"
 )
 
 const (
@@ -15,6 +18,8 @@ const (
 	idleTimeout = 45 * time.Second
 	// Each connection is a process on the server, which allows 100 in all.
 	maxIdle = 16
+	// More connections at once overflow the server's queue, and wait a second to be retried.
+	maxLogins = 5
 )
 
 // pool keeps connections between calls. It never makes a call wait: the caller
@@ -22,6 +27,7 @@ const (
 type pool struct {
 	address string
 	methods []string
+	logins  *semaphore.Weighted
 	// subject is who the server last took us for.
 	subject atomic.Pointer[string]
 
@@ -42,21 +48,33 @@ func (p *pool) use(ctx context.Context, call func(*conn) error) error {
 		}
 		p.close()
 	}
-	dialer := net.Dialer{Timeout: loginTimeout}
-	socket, err := dialer.DialContext(ctx, "tcp", p.address)
+	c, err := p.dial(ctx)
 	if err != nil {
 		return orCancelled(ctx, err)
 	}
-	return p.lend(ctx, newConn(socket.(*net.TCPConn)), func(c *conn) error {
-		giveUp := time.AfterFunc(loginTimeout, c.interrupt)
-		subject, err := c.login(p.address, p.methods)
-		giveUp.Stop()
-		if err != nil {
-			return err
-		}
-		p.subject.Store(&subject)
-		return call(c)
-	})
+	return p.lend(ctx, c, call)
+}
+
+func (p *pool) dial(ctx context.Context) (*conn, error) {
+	ctx, cancel := context.WithTimeout(ctx, loginTimeout)
+	defer cancel()
+	if err := p.logins.Acquire(ctx, 1); err != nil {
+		return nil, err
+	}
+	defer p.logins.Release(1)
+	socket, err := new(net.Dialer).DialContext(ctx, "tcp", p.address)
+	if err != nil {
+		return nil, err
+	}
+	c := newConn(socket.(*net.TCPConn))
+	stop := context.AfterFunc(ctx, c.interrupt)
+	subject, err := c.login(p.address, p.methods)
+	if !stop() || err != nil {
+		_ = socket.Close()
+		return nil, cmp.Or(err, ctx.Err())
+	}
+	p.subject.Store(&subject)
+	return c, nil
 }
 
 func (c *conn) interrupt() { _ = c.socket.SetDeadline(time.Unix(1, 0)) }

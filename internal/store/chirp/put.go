@@ -93,12 +93,14 @@ func (s *Store) viaTemp(ctx context.Context, c *conn, name string, fill func(tem
 
 // discard is best effort: gc clears what a server that has gone could not.
 func (s *Store) discard(ctx context.Context, c *conn, temp string, cause error) {
-	if !inStep(cause) {
-		c.drain()
+	unlink := func(c *conn) error { return c.ask("unlink", s.path(temp))() }
+	if inStep(cause) && except(unlink(c), missing, denied) == nil {
+		return
 	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), farewell)
+	c.drain()
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), discardTimeout)
 	defer cancel()
-	_ = s.pool.use(ctx, func(c *conn) error { return c.ask("unlink", s.path(temp))() })
+	_ = s.pool.use(ctx, unlink)
 }
 
 // write avoids putfile, which waits for leave to send and cannot sync.

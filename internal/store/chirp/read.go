@@ -71,7 +71,12 @@ func (i info) object(name string) store.Object {
 }
 
 // Algorithm implements store.Hasher. Servers offer nothing stronger.
-func (s *Store) Algorithm() crypto.Hash { return crypto.SHA1 }
+func (s *Store) Algorithm() crypto.Hash {
+	if !s.remoteHash {
+		return 0
+	}
+	return crypto.SHA1
+}
 
 // Hash implements store.Hasher.
 func (s *Store) Hash(ctx context.Context, name string, tick store.Tick) ([]byte, error) {

@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/gems-archive/gems/internal/store"
 )
 
 const (
@@ -132,7 +134,10 @@ func (r replies) stat() (info, error) {
 }
 
 // medium is the reply to statfs.
-type medium struct{ total, free, files, freeFiles int64 }
+type medium struct {
+	store.Space
+	fileSystem int64
+}
 
 func (r replies) statfs() (medium, error) {
 	const fields, unit, blocks, available, files, freeFiles = 7, 1, 2, 4, 5, 6
@@ -148,7 +153,10 @@ func (r replies) statfs() (medium, error) {
 		return medium{}, malformed(line)
 	}
 	total := min(n[blocks], maxBytes/n[unit])
-	return medium{total * n[unit], min(max(n[available], 0), total) * n[unit], max(n[files], 0), max(n[freeFiles], 0)}, nil
+	return medium{fileSystem: n[0], Space: store.Space{
+		Total: total * n[unit], Free: min(max(n[available], 0), total) * n[unit],
+		Files: min(max(n[files], 0), maxBytes), FreeFiles: min(max(n[freeFiles], 0), maxBytes),
+	}}, nil
 }
 
 // entry reads the next entry of a listing. Its name is empty at the end.
