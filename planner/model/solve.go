@@ -109,26 +109,44 @@ func (s *search) solvePart(part []int) {
 // the work runs out it overestimates rebuilds, by counting a task once for each path.
 func (s *search) evictInOrder(part []int) {
 	var tasks []int
-	guessed := false
 	for _, f := range part {
-		t := s.files[f].producer
-		if f == s.tasks[t].outputs[0] {
-			tasks = append(tasks, t)
-			if guessed = guessed || s.spent(); guessed {
-				s.rebuild[t] = s.overestimate(t)
-			} else {
-				s.retime(t)
+		tasks = append(tasks, s.files[f].producer)
+	}
+	tasks = slices.Compact(tasks)
+	var guessed []int
+	allSeconds := 0.0
+	for len(tasks) > 0 && s.ctx.Err() == nil {
+		layer := s.independent(tasks)
+		tasks = tasks[len(layer):]
+		if s.spent() {
+			guessed = append(guessed, layer...)
+		} else {
+			s.retime(layer...)
+		}
+		for _, t := range layer {
+			if allSeconds += s.tasks[t].seconds; guessed != nil {
+				s.rebuild[t] = min(s.overestimate(t), allSeconds)
+			}
+			for _, f := range s.tasks[t].outputs {
+				s.evicted[f] = s.ownCost(f) < 0
 			}
 		}
-		s.evicted[f] = s.ownCost(f) < 0
 	}
-	if guessed {
-		s.retime(tasks...)
+	s.retime(guessed...)
+}
+
+// independent returns the first tasks, up to one that reads what they make.
+func (n *network) independent(tasks []int) []int {
+	firstOutput := n.tasks[tasks[0]].outputs[0]
+	for i, t := range tasks {
+		if inputs := n.tasks[t].inputs; len(inputs) > 0 && inputs[len(inputs)-1] >= firstOutput {
+			return tasks[:i]
+		}
 	}
+	return tasks
 }
 
 func (n *network) overestimate(t int) float64 {
-	const ages = 1e100 // keeps the sum over a mesh's paths finite
 	seconds := n.tasks[t].seconds
 	n.seen.clear()
 	for _, f := range n.tasks[t].inputs {
@@ -136,5 +154,5 @@ func (n *network) overestimate(t int) float64 {
 			seconds += n.rebuild[p]
 		}
 	}
-	return min(seconds, ages)
+	return seconds
 }

@@ -54,16 +54,21 @@ func Strategies() []Strategy {
 	}
 }
 
-// ParseStrategy reads a strategy's name.
-func ParseStrategy(text string) (Strategy, error) {
+// StrategyNames lists them for a person.
+func StrategyNames() string {
 	var names []string
 	for _, s := range Strategies() {
-		if strings.EqualFold(text, string(s)) {
-			return s, nil
-		}
 		names = append(names, string(s))
 	}
-	return "", fmt.Errorf("no such strategy; choose from %s", strings.Join(names, ", "))
+	return strings.Join(names, ", ")
+}
+
+// ParseStrategy reads a strategy's name.
+func ParseStrategy(text string) (Strategy, error) {
+	if s := Strategy(strings.ToLower(text)); slices.Contains(Strategies(), s) {
+		return s, nil
+	}
+	return "", fmt.Errorf("no such strategy; choose from %s", StrategyNames())
 }
 
 // Plan returns the files that the strategy evicts. Only the random ones use the seed.
