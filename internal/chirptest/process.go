@@ -25,6 +25,8 @@ type process struct {
 
 	dir, program string
 	args         []string
+	// greeting is any request that it answers.
+	greeting string
 	// catalog receives the reports that would otherwise go to public hosts.
 	catalog string
 	running *exec.Cmd
@@ -76,18 +78,26 @@ func (p *process) Restart() error {
 		return fmt.Errorf("start %s: %w; %s", p.program, err, installHint)
 	}
 	p.running, p.exited = command, exited
-	err := p.await(func() error {
-		conn, err := net.DialTimeout("tcp", p.Address, time.Second)
-		if err != nil {
-			return err
-		}
-		return conn.Close()
-	})
-	if err != nil {
+	if err := p.await(p.answers); err != nil {
 		p.Kill()
 		return fmt.Errorf("start %s: %w\n%s", p.program, err, output.Bytes())
 	}
 	return nil
+}
+
+// answers waits for a reply, because a server listens before it has set itself up.
+func (p *process) answers() error {
+	conn, err := net.DialTimeout("tcp", p.Address, time.Second)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = conn.Close() }()
+	_ = conn.SetDeadline(time.Now().Add(5 * time.Second))
+	if _, err := conn.Write([]byte(p.greeting)); err != nil {
+		return err
+	}
+	_, err = conn.Read(make([]byte, 1))
+	return err
 }
 
 func (p *process) await(ready func() error) error {

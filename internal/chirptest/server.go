@@ -52,7 +52,7 @@ func Start(dir string, o Options) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Server{process: process{dir: dir, program: "chirp_server"}, Root: filepath.Join(dir, "root")}
+	s := &Server{process: process{dir: dir, program: "chirp_server", greeting: "address\n"}, Root: filepath.Join(dir, "root")}
 	transient, acl := filepath.Join(dir, "transient"), filepath.Join(s.Root, ".__acl")
 	err = errors.Join(os.MkdirAll(s.Root, 0o755), os.MkdirAll(transient, 0o755),
 		os.WriteFile(acl, []byte(cmp.Or(o.ACL, "address:"+loopback+" rwlda")+"\n"), 0o644), Give(dir, s.Root, transient, acl))
@@ -116,7 +116,7 @@ type Catalog struct{ process }
 
 // StartCatalog runs a catalog that keeps its history under dir.
 func StartCatalog(dir string) (*Catalog, error) {
-	c := &Catalog{process{dir: dir, program: "catalog_server"}}
+	c := &Catalog{process{dir: dir, program: "catalog_server", greeting: "GET /query.json HTTP/1.0\r\n\r\n"}}
 	err := c.startOnFreePort(func(string) []string {
 		c.catalog = c.Address
 		return []string{"--update-host=" + c.Address, "--name=localhost", "--history=history"}
