@@ -47,15 +47,15 @@ func (b *bench) progress(format string, args ...any) {
 // plan lists the jobs that the options ask for.
 func (b *bench) plan() []job {
 	var jobs []job
-	races := standardScenarios
+	races := slices.Concat(standardScenarios, servedScenarios)
 	if b.extra {
 		races = slices.Concat(races, extraScenarios)
 	}
 	for _, s := range races {
 		var rows []string
 		for _, t := range tasks {
-			if b.wants(t.row) && s.includes(t) {
-				rows = append(rows, t.row)
+			if b.wants(s.rowOf(t)) && s.includes(t) {
+				rows = append(rows, s.rowOf(t))
 			}
 		}
 		jobs = append(jobs, job{scenario: s, rows: slices.Compact(rows), run: b.race, racing: true})
@@ -87,6 +87,10 @@ func measure(ctx context.Context, opts options) (err error) {
 		return fmt.Errorf("%w; choose another folder with --dir", err)
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(b.scratch)) }()
+	// Under root, a Chirp server runs as another user, who has to reach its folder.
+	if err := os.Chmod(b.scratch, 0o711); err != nil {
+		return err
+	}
 	jobs := b.plan()
 	if err := b.readyPrograms(ctx, jobs); err != nil {
 		return err
@@ -123,7 +127,10 @@ func (b *bench) readyPrograms(ctx context.Context, jobs []job) (err error) {
 		if j.s3 {
 			programs = append(programs, "minio")
 		}
-		if j.racing && len(b.peers) > 0 {
+		if j.protocol == rowChirp && slices.Contains(b.peers, "chirp") {
+			programs = append(programs, "chirp")
+		}
+		if j.racing && j.protocol != rowChirp && len(b.peers) > 0 {
 			programs = append(programs, "rclone", "restic")
 		}
 		if j.s3 && slices.Contains(b.peers, "s5cmd") {
@@ -134,7 +141,7 @@ func (b *bench) readyPrograms(ctx context.Context, jobs []job) (err error) {
 	for _, name := range slices.Compact(programs) {
 		path, err := exec.LookPath(name)
 		if err != nil {
-			return fmt.Errorf("%w; conda-forge has minio-server, rclone, restic and s5cmd, and --no-peers --case dir needs none", err)
+			return fmt.Errorf("%w; conda-forge has minio-server, rclone, restic, s5cmd and ndcctools, and --no-peers --case dir needs none", err)
 		}
 		if err := keepWarm(path); err != nil {
 			return err

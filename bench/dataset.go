@@ -80,6 +80,8 @@ type dataset struct {
 	files []file
 }
 
+func (d dataset) smallFiles() bool { return d.bytes() < mib*int64(len(d.files)) }
+
 const (
 	topFolders     = 10
 	filesPerFolder = 100

@@ -10,6 +10,7 @@ import (
 	"sync"
 
 	"github.com/gems-archive/gems/internal/blob"
+	"github.com/gems-archive/gems/internal/store"
 )
 
 const floorBlobSize = 16 * mib
@@ -69,9 +70,18 @@ func cutBlobs(files []file, limit int) []floorBlob {
 	return blobs
 }
 
-func (f *floor) start(context.Context) error { return nil }
-func (f *floor) dataFolder() string          { return "" }
-func (f *floor) stop() error                 { return nil }
+// start gives a backend the marker without which it writes nothing.
+func (f *floor) start(ctx context.Context) error {
+	return together(f.stores, func(p place) error {
+		if s, ok := p.(served); ok {
+			return s.write(ctx, store.MarkerName, nil)
+		}
+		return nil
+	})
+}
+
+func (f *floor) dataFolder() string { return "" }
+func (f *floor) stop() error        { return nil }
 
 func (f *floor) actions() map[task]action {
 	return map[task]action{
@@ -117,7 +127,11 @@ func (f *floor) load(ctx context.Context, worker int, store place, b *floorBlob)
 
 func (f *floor) verify(ctx context.Context) error {
 	return spread(ctx, len(f.blobs)*copies, func(worker, i int) error {
-		_, err := f.load(ctx, worker, f.stores[i%copies], &f.blobs[i/copies])
+		from := f.stores[i%copies]
+		if s, ok := from.(served); ok {
+			from = s.directory // A file server hashes on its own side.
+		}
+		_, err := f.load(ctx, worker, from, &f.blobs[i/copies])
 		return err
 	})
 }

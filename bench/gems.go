@@ -69,6 +69,9 @@ func (g *gems) writeConfig() error {
 				"access_key": b.minio.AccessKey, "secret_key": b.minio.SecretKey,
 			})
 		}
+		if s, ok := store.(served); ok {
+			maps.Copy(entry, s.settings())
+		}
 		stores = append(stores, entry)
 	}
 	// Scheduled work must not start during another tool's turn.

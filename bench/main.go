@@ -1,6 +1,6 @@
 //go:build linux
 
-// Bench measures gems beside rclone, restic, s5cmd and a bare loop, through the
+// Bench measures gems beside rclone, restic, s5cmd, chirp and a bare loop, through the
 // real programs, and checks every result. It runs on Linux, from inside the
 // repository, and needs root to drop the page cache:
 //

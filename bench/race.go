@@ -21,7 +21,7 @@ const (
 	maxBitFlipMiB = 64
 )
 
-var peerNames = []string{"rclone", "restic", "s5cmd"}
+var peerNames = []string{"rclone", "restic", "s5cmd", "chirp"}
 
 func (e *entrant) isPeer() bool { return slices.Contains(peerNames, e.name) }
 
@@ -32,10 +32,12 @@ func (e *entrant) can(t task) bool {
 
 func (b *bench) entrants(a *arena) []*entrant {
 	alone, _ := b.enterGems(a, false)
-	served, _ := b.enterGems(a, true)
-	field := []*entrant{
-		alone, served, a.enter(nameFloor, newFloor),
-		a.enter("restic", newRestic), a.enter("rclone", func(w *workspace) tool { return rclone{w} }),
+	withDaemon, _ := b.enterGems(a, true)
+	field := []*entrant{alone, withDaemon, a.enter(nameFloor, newFloor)}
+	if a.protocol == rowChirp {
+		field = append(field, a.enter("chirp", newChirpClient))
+	} else {
+		field = append(field, a.enter("restic", newRestic), a.enter("rclone", func(w *workspace) tool { return rclone{w} }))
 	}
 	if a.s3 {
 		field = append(field, a.enter("s5cmd", func(w *workspace) tool { return s5cmd{w} }))
@@ -70,7 +72,7 @@ func (b *bench) race(ctx context.Context, a *arena) error {
 // runHeat takes some of the field through the tasks. The last heat reports.
 func (b *bench) runHeat(ctx context.Context, a *arena, heat, field []*entrant, last bool) error {
 	for _, t := range tasks {
-		if !b.wants(t.row) || !a.includes(t) {
+		if !b.wants(a.rowOf(t)) || !a.includes(t) {
 			continue
 		}
 		if err := b.takeTurns(ctx, t, heat, field); err != nil {
@@ -81,9 +83,9 @@ func (b *bench) runHeat(ctx context.Context, a *arena, heat, field []*entrant, l
 		}
 		for _, e := range field {
 			if (e.name == nameGems || e.name == nameGemsd) && e.can(t) {
-				b.report.add(t.row, compare(a.caseName(t.name, e.name == nameGemsd), t, e, field))
+				b.report.add(a.rowOf(t), compare(a.caseName(t.name, e.name == nameGemsd), t, e, field))
 			}
-			if t == taskRepair && e.name == nameGems {
+			if t == taskRepair && e.name == nameGems && a.protocol == "" {
 				b.report.add(t.row, flipBit(ctx, a, e))
 			}
 		}

@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"net"
 	"os"
 	"os/exec"
 	"path"
@@ -28,20 +29,44 @@ func (r rclone) remote(store place) string {
 	if b, ok := store.(bucket); ok {
 		return fmt.Sprintf("s%d:%s", slices.Index(r.stores, store), b.name)
 	}
+	if s, ok := store.(served); ok {
+		return fmt.Sprintf("s%d:%s", slices.Index(r.stores, store), s.folder)
+	}
 	return string(store.(directory))
+}
+
+func rcloneSettings(store place) []string {
+	switch store := store.(type) {
+	case bucket:
+		return []string{
+			"TYPE=s3", "PROVIDER=Minio", "REGION=" + region, "ENDPOINT=" + store.url,
+			"ACCESS_KEY_ID=" + store.minio.AccessKey, "SECRET_ACCESS_KEY=" + store.minio.SecretKey,
+		}
+	case served:
+		ssh := store.server.ssh
+		host, port, _ := net.SplitHostPort(store.server.address) // It is a listener's.
+		return []string{
+			"TYPE=sftp", "HOST=" + host, "PORT=" + port, "USER=" + ssh.User, "KEY_FILE=" + ssh.IdentityFile, "KNOWN_HOSTS_FILE=" + ssh.KnownHosts,
+			"CHUNK_SIZE=255k", "CIPHERS=aes128-gcm@openssh.com", "SET_MODTIME=false",
+			"SHELL_TYPE=unix", "HASHES=sha256", "SHA256SUM_COMMAND=openssl dgst -sha256 -r",
+		}
+	}
+	return nil
 }
 
 func (r rclone) command(ctx context.Context, args ...string) *exec.Cmd {
 	env := []string{"RCLONE_CONFIG=" + os.DevNull}
 	flags := rcloneFlags
 	for i, store := range r.stores {
-		if b, ok := store.(bucket); ok {
-			for _, setting := range []string{
-				"TYPE=s3", "PROVIDER=Minio", "REGION=" + region, "ENDPOINT=" + b.url,
-				"ACCESS_KEY_ID=" + b.minio.AccessKey, "SECRET_ACCESS_KEY=" + b.minio.SecretKey,
-			} {
-				env = append(env, fmt.Sprintf("RCLONE_CONFIG_S%d_%s", i, setting))
-			}
+		for _, setting := range rcloneSettings(store) {
+			env = append(env, fmt.Sprintf("RCLONE_CONFIG_S%d_%s", i, setting))
+		}
+	}
+	if s, ok := r.stores[0].(served); ok {
+		// Over SFTP a check would start a program for every file.
+		flags = slices.Concat(flags, []string{"--ignore-checksum", "--multi-thread-cutoff=32M", "--multi-thread-chunk-size=16M"})
+		if s.server.link != nil && r.data.smallFiles() {
+			flags = append(flags, "--transfers=32", "--checkers=32")
 		}
 	}
 	if _, local := r.stores[0].(directory); local {
@@ -83,11 +108,15 @@ func (r rclone) actions() map[task]action {
 		return action{run: func(ctx context.Context) error { return run(r.command(ctx, args...)) }}
 	}
 	first := r.remote(r.stores[0])
+	verify := onEachStore("checksum", "--download", "sha256", r.manifest())
+	if _, far := r.stores[0].(served); far && !r.data.smallFiles() {
+		verify = onEachStore("checksum", "sha256", r.manifest())
+	}
 	return map[task]action{
 		taskPut:      onEachStore("copy", "--no-check-dest", r.data.root),
 		taskPutAgain: onEachStore("copy", "--update", r.data.root),
 		taskAudit:    {run: r.audit},
-		taskVerify:   onEachStore("checksum", "--download", "sha256", r.manifest()),
+		taskVerify:   verify,
 		taskGet:      once("copy", "--no-check-dest", first, r.restored()),
 		taskGetOne:   once("copyto", "--no-check-dest", path.Join(first, r.data.sample().path), r.fetched()),
 		taskRepair:   {run: r.repair},

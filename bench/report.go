@@ -53,6 +53,8 @@ var allRows = []row{
 	{Name: rowMemory, Unit: unitMiB, Goal: goalMemoryMiB},
 	{Name: rowRecover, Unit: unitRate, Goal: goalRecoverRate},
 	{Name: "gc", Unit: unitSpeedUp, Goal: goalSpeedUp},
+	{Name: rowSFTP, Unit: unitSpeedUp, Goal: goalSpeedUp},
+	{Name: rowChirp, Unit: unitSpeedUp, Goal: goalSpeedUp},
 	{Name: rowQueue, Unit: unitMillis, Goal: goalFirstRepair},
 	{Name: rowPreempt, Unit: unitMillis, Goal: goalPreemptMillis},
 }

@@ -3,10 +3,14 @@
 package main
 
 import (
+	"cmp"
 	"context"
+	"fmt"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strings"
 )
 
 // restic backs up to the first store. The other copies, and repairs, are rclone
@@ -15,6 +19,8 @@ type restic struct {
 	*workspace
 	copier rclone
 }
+
+var backupArgs = []string{"backup", "--no-scan", "--read-concurrency=8", "--skip-if-unchanged", "."}
 
 func newRestic(w *workspace) tool { return restic{w, rclone{w}} }
 
@@ -25,6 +31,10 @@ func (r restic) command(ctx context.Context, store place, args ...string) *exec.
 	case bucket:
 		env = store.awsEnv()
 		flags = append(flags, "--repo=s3:"+store.url+"/"+store.name, "--option=s3.connections=8")
+	case served:
+		ssh := fmt.Sprintf("%s -c aes128-gcm@openssh.com -oKexAlgorithms=curve25519-sha256 -s ssh://%s sftp", store.server.ssh.Command(), store.server.address)
+		// The option is read as comma-separated values, which cannot hold double quotes.
+		flags = append(flags, "--repo=sftp:server:"+store.folder, "--option=sftp.connections=8", "--option=sftp.command="+strings.ReplaceAll(ssh, `"`, ""))
 	case directory:
 		flags = append(flags, "--repo="+string(store), "--option=local.connections=8")
 	}
@@ -33,9 +43,42 @@ func (r restic) command(ctx context.Context, store place, args ...string) *exec.
 	return cmd
 }
 
-func (r restic) start(ctx context.Context) error { return run(r.command(ctx, r.stores[0], "init")) }
-func (r restic) stop() error                     { return nil }
-func (r restic) dataFolder() string              { return "data/" }
+// sideBySide says that three backups at once beat one backup and its copies,
+// as they do where the time goes in round trips.
+func (r restic) sideBySide() bool {
+	s, ok := r.stores[0].(served)
+	return ok && s.server.link != nil
+}
+
+func (r restic) start(ctx context.Context) error {
+	stores := r.stores[:1]
+	if r.sideBySide() {
+		stores = r.stores
+	}
+	return together(stores, func(store place) error {
+		s, ok := store.(served)
+		if !ok {
+			return run(r.command(ctx, store, "init"))
+		}
+		// Its 256 empty folders would only slow listings down.
+		return cmp.Or(run(r.command(ctx, s.directory, "init")), s.remove(ctx, r.dataFolder()))
+	})
+}
+
+func (r restic) backupSideBySide(ctx context.Context) error {
+	return together(r.stores, func(store place) error { return run(r.command(ctx, store, backupArgs...)) })
+}
+
+// equalize makes the repositories copies of the first, as repair needs them.
+func (r restic) equalize(context.Context) error {
+	return together(r.stores[1:], func(store place) error {
+		folder := store.(served).folder
+		return cmp.Or(os.RemoveAll(folder), os.CopyFS(folder, os.DirFS(r.stores[0].(served).folder)))
+	})
+}
+
+func (r restic) stop() error        { return nil }
+func (r restic) dataFolder() string { return "data/" }
 
 func (r restic) actions() map[task]action {
 	check := func(flags ...string) action {
@@ -46,6 +89,9 @@ func (r restic) actions() map[task]action {
 		}}
 	}
 	backup := action{run: func(ctx context.Context) error { return r.backup(ctx) }}
+	if r.sideBySide() {
+		backup = action{run: r.backupSideBySide, check: r.equalize}
+	}
 	return map[task]action{
 		taskPut:      backup,
 		taskPutAgain: backup,
@@ -67,7 +113,7 @@ func (r restic) change(ctx context.Context, args ...string) error {
 }
 
 func (r restic) backup(ctx context.Context, flags ...string) error {
-	return r.change(ctx, append([]string{"backup", "--no-scan", "--read-concurrency=8", "--skip-if-unchanged", "."}, flags...)...)
+	return r.change(ctx, slices.Concat(backupArgs, flags)...)
 }
 
 func (r restic) restore(ctx context.Context) error {

@@ -3,18 +3,22 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 )
 
 // scenario is a dataset and a kind of store.
 type scenario struct {
-	name      string
-	shape     shape
-	s3        bool
+	name  string
+	shape shape
+	s3    bool
+	// protocol, if set, is that of its file servers, and the name of its row.
+	protocol  string
 	roundTrip time.Duration
 }
 
@@ -40,6 +44,9 @@ var (
 
 // includes says whether a task makes sense on this dataset.
 func (s scenario) includes(t task) bool {
+	if s.protocol != "" {
+		return slices.Contains([]task{taskPut, taskVerify, taskRepair, taskGet}, t)
+	}
 	switch t {
 	case taskAudit, taskGetOne:
 		return s.shape.manyFiles()
@@ -50,12 +57,16 @@ func (s scenario) includes(t task) bool {
 	}
 }
 
+// rowOf names the row that a task feeds in this scenario.
+func (s scenario) rowOf(t task) string { return cmp.Or(s.protocol, t.row) }
+
 // arena is a scenario made real: its files, its servers and its scratch folder.
 type arena struct {
 	scenario
-	dir     string
-	data    dataset
-	servers []*server
+	dir         string
+	data        dataset
+	servers     []*server
+	fileServers []*fileServer
 }
 
 // play sets a scenario up, hands it to use, and clears it away.
@@ -70,6 +81,9 @@ func (b *bench) play(ctx context.Context, s scenario, use func(context.Context, 
 		for _, server := range a.servers {
 			server.stop()
 		}
+		for _, server := range a.fileServers {
+			server.stop()
+		}
 		err = errors.Join(err, os.RemoveAll(a.dir))
 	}()
 	if a.data, err = a.shape.create(ctx, filepath.Join(a.dir, "source")); err != nil {
@@ -82,6 +96,13 @@ func (b *bench) play(ctx context.Context, s scenario, use func(context.Context, 
 		}
 		a.servers = append(a.servers, server)
 	}
+	for i := 0; s.protocol != "" && i < copies; i++ {
+		server, err := startFileServer(s, filepath.Join(a.dir, storeName(i)))
+		if err != nil {
+			return err
+		}
+		a.fileServers = append(a.fileServers, server)
+	}
 	return use(ctx, a)
 }
 
@@ -89,9 +110,12 @@ func (b *bench) play(ctx context.Context, s scenario, use func(context.Context, 
 func (a *arena) enter(name string, newTool func(*workspace) tool) *entrant {
 	w := &workspace{data: a.data, home: filepath.Join(a.dir, name)}
 	for i := range copies {
-		if a.s3 {
+		switch {
+		case a.s3:
 			w.stores = append(w.stores, bucket{a.servers[i], name})
-		} else {
+		case a.protocol != "":
+			w.stores = append(w.stores, a.fileServers[i].place(name))
+		default:
 			w.stores = append(w.stores, directory(w.home+"-"+storeName(i)))
 		}
 	}
