@@ -150,6 +150,10 @@ func (s *Store) Delete(ctx context.Context, name string) error {
 		if err == nil || errors.Is(err, statusNoSuchFile) {
 			err = folder.syncFolders(ctx)
 		}
+		if name == store.ProbeName && errors.Is(l.session.stat(s.path(store.MarkerName)).exists(ctx), statusNoSuchFile) {
+			// A folder that was only tried out is left as it was found, if it can be.
+			_ = l.session.send(request(packetRmdir).text(s.path(store.TempFolder))).ok(ctx)
+		}
 		return s.deleteError(ctx, l.session, name, err)
 	})
 }

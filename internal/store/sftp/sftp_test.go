@@ -233,3 +233,11 @@ func TestRedialsAfterSilence(t *testing.T) {
 	Must(t, server.Restart())
 	Fails(t, TryStat(t, s, someName), store.ErrNotFound)
 }
+
+func TestProbeLeavesNothingInAFolderThatIsNoStore(t *testing.T) {
+	s := open(t, optionsFor(t, sshtest.Require(t, sshtest.Options{})))
+	Must(t, s.Prepare(t.Context()))
+	Put(t, s, store.ProbeName, []byte("x"))
+	Must(t, s.Delete(t.Context(), store.ProbeName))
+	Must(t, os.Remove(s.root))
+}

@@ -23,6 +23,7 @@ const (
 	packetReadDir  = 12
 	packetRemove   = 13
 	packetMkdir    = 14
+	packetRmdir    = 15
 	packetStat     = 17
 	packetRename   = 18
 	packetStatus   = 101
