@@ -27,6 +27,7 @@ type options struct {
 	rows                 []row
 	peers                []string
 	match, dir, bin      string
+	workflows            string
 	runs, shrink         int
 	json, extra, verbose bool
 }
@@ -68,6 +69,7 @@ func parseOptions(args []string) (o options, err error) {
 	noPeers := flags.Bool("no-peers", false, "run only gems and the floor")
 	flags.StringVar(&o.dir, "dir", os.TempDir(), "the `folder` for scratch space, on the disk to measure")
 	flags.StringVar(&o.bin, "bin", "", "take gemsctl and gemsd from this `folder` and do not build them")
+	flags.StringVar(&o.workflows, "workflows", "", "also plan the workflows in this `folder`, against its optima.tsv")
 	flags.BoolVar(&o.json, "json", false, "print JSON, and the tables on stderr")
 	flags.BoolVar(&o.verbose, "v", false, "print each run's time on stderr")
 	if err := flags.Parse(args); err != nil {

@@ -57,6 +57,7 @@ var allRows = []row{
 	{Name: rowChirp, Unit: unitSpeedUp, Goal: goalSpeedUp},
 	{Name: rowQueue, Unit: unitMillis, Goal: goalFirstRepair},
 	{Name: rowPreempt, Unit: unitMillis, Goal: goalPreemptMillis},
+	{Name: rowPlan, Unit: unitMillis, Goal: goalWorkflow},
 }
 
 // result is one case of a row.
