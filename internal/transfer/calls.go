@@ -74,8 +74,16 @@ type Range struct {
 
 // Read returns what the store has in a range, unchecked. It may be shorter, or
 // for a whole object one byte longer.
-func (l *Link) Read(ctx context.Context, r Range) (*blob.Buffer, error) { return l.read(ctx, r, nil) }
+func (l *Link) Read(ctx context.Context, r Range) (*blob.Buffer, error) {
+	buffer, err := l.read(ctx, r, nil)
+	if buffer != nil {
+		return buffer, nil
+	}
+	return nil, err
+}
 
+// read returns bytes and ErrCorrupt together if an encoder found them damaged, as
+// parts may be intact.
 func (l *Link) read(ctx context.Context, r Range, outrun func(elapsed, silent time.Duration, moved int64) bool) (*blob.Buffer, error) {
 	l.reading.Add(1)
 	defer l.reading.Add(-1)
@@ -85,6 +93,7 @@ func (l *Link) read(ctx context.Context, r Range, outrun func(elapsed, silent ti
 		into = into[:len(into)+1]
 	}
 	var n int
+	var damage error
 	err := l.do(ctx, call{
 		slot: l.reads, started: buffer.Retain, ended: buffer.Release, outrun: outrun,
 		run: func(ctx context.Context, tick store.Tick) (err error) {
@@ -94,8 +103,7 @@ func (l *Link) read(ctx context.Context, r Range, outrun func(elapsed, silent ti
 			}
 			l.cold.Store(errors.Is(err, store.ErrCold))
 			if errors.Is(err, store.ErrDamaged) {
-				// What an encoder could decode may hold intact parts, and is checked like any bytes.
-				return nil
+				damage, err = err, nil
 			}
 			return err
 		},
@@ -105,7 +113,7 @@ func (l *Link) read(ctx context.Context, r Range, outrun func(elapsed, silent ti
 		return nil, err
 	}
 	buffer.Data = into[:n]
-	return buffer, nil
+	return buffer, damage
 }
 
 // Stat describes one object.

@@ -79,8 +79,11 @@ func (s Sources) try(ctx context.Context, r Range, accept func(*blob.Buffer) boo
 			outrun = link.outrunBy(queue[1], r.Length)
 		}
 		buffer, err := link.read(ctx, r, outrun)
-		if err == nil {
+		if buffer != nil {
 			if accept(buffer) {
+				if err != nil {
+					s.Blame(link, err)
+				}
 				return nil
 			}
 			err = ErrCorrupt
