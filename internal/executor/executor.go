@@ -125,7 +125,7 @@ func (e *Executor) Run(ctx context.Context, job Job) (Result, error) {
 	if err := os.Chmod(dir, 0o700); err != nil {
 		return Result{}, err
 	}
-	o := order{Job: job, Programs: e.opts.Programs, Hidden: e.opts.Hidden}
+	o := order{Job: job, Programs: e.opts.Programs, Hidden: slices.Concat(e.opts.Hidden, usualSecrets())}
 	switch e.opts.Kind {
 	case KindLocal, "":
 		return o.run(ctx)
@@ -133,6 +133,16 @@ func (e *Executor) Run(ctx context.Context, job Job) (Result, error) {
 		return e.runOnSlurm(ctx, o)
 	}
 	return Result{}, fmt.Errorf("there is no executor %q; choose %s or %s", e.opts.Kind, KindLocal, KindSlurm)
+}
+
+// CanConfine returns why commands cannot be confined on this machine, if they cannot.
+func CanConfine(ctx context.Context) error {
+	dir, err := os.MkdirTemp("", "gems-confine")
+	if err != nil {
+		return err
+	}
+	_, err = New(Options{}).Run(ctx, Job{Dir: dir, Command: []string{"true"}, Timeout: time.Minute})
+	return errors.Join(err, Remove(dir))
 }
 
 func (j Job) check() error {

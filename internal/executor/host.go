@@ -13,8 +13,17 @@ import (
 // systemFolders hold the host's programs, libraries and their settings.
 var systemFolders = []string{"/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/etc", "/opt"}
 
-// serviceSecrets is where `gemsctl service install` keeps credentials.
-const serviceSecrets = "/etc/gems"
+// usualSecrets are the credentials that no configuration names. A service
+// account's home may well be below /opt.
+func usualSecrets() []string {
+	paths := []string{"/etc/gems", os.Getenv("SSH_AUTH_SOCK"), os.Getenv("AWS_SHARED_CREDENTIALS_FILE")}
+	if home, err := os.UserHomeDir(); err == nil {
+		for _, name := range []string{".ssh", ".aws", ".config", ".chirp"} {
+			paths = append(paths, filepath.Join(home, name))
+		}
+	}
+	return slices.DeleteFunc(paths, func(path string) bool { return !exists(path) })
+}
 
 // host decides which of this machine's files a command sees.
 type host struct {
@@ -29,9 +38,6 @@ func newHost(programs, hidden []string) host {
 		if resolved, err := filepath.EvalSymlinks(folder); err == nil && filepath.IsAbs(resolved) {
 			h.folders = append(h.folders, resolved)
 		}
-	}
-	if exists(serviceSecrets) {
-		h.hidden = append(h.hidden, config.ThroughLinks(serviceSecrets))
 	}
 	for _, path := range hidden {
 		if absolute, err := filepath.Abs(path); err == nil && path != "" {

@@ -43,11 +43,12 @@ func launch(ctx context.Context, p plan) (Result, error) {
 	// If this fails the launcher has ended, and Wait says why.
 	_ = gob.NewEncoder(lifeline).Encode(p)
 	ended := launcher.Wait()
+	if ctx.Err() != nil {
+		// A command that was told to stop may exit 0 with half its output.
+		return Result{Log: log.bytes()}, ctx.Err()
+	}
 	var r report
 	if err := gob.NewDecoder(&reply).Decode(&r); err != nil {
-		if ctx.Err() != nil {
-			return Result{Log: log.bytes()}, ctx.Err()
-		}
 		return Result{Log: log.bytes()}, fmt.Errorf("the command's launcher ended without a result (%v); the log may say why", ended)
 	}
 	r.Result.Log = log.bytes()

@@ -8,7 +8,6 @@ import (
 	"io/fs"
 	"math"
 	"os"
-	"os/signal"
 	"path/filepath"
 	"runtime"
 	"slices"
@@ -71,8 +70,6 @@ func (p plan) execute() (time.Duration, error) {
 
 func (p plan) prepareProcess() error {
 	unix.Umask(0o022)
-	// A script's `kill 0` or `kill 1` must not cost the report.
-	signal.Notify(make(chan os.Signal, 1), unix.SIGTERM, unix.SIGINT, unix.SIGHUP, unix.SIGQUIT)
 	var tasks unix.Rlimit
 	err := errors.Join(
 		unix.Getrlimit(unix.RLIMIT_NPROC, &tasks),
@@ -128,7 +125,7 @@ func (p plan) start() (int, error) {
 	case errors.Is(err, unix.ENOEXEC):
 		return 0, failf("%q is not a program for this machine; a script needs a first line such as #!/bin/sh", p.Command[0])
 	case errors.Is(err, unix.EACCES):
-		return 0, failf("the command's user may not run %q; check the modes of the file, its folders and its interpreter", program)
+		return 0, failf("the command's user may not run %q; check the modes of the file, its folders and its interpreter, and that its disk is not mounted noexec", program)
 	case errors.Is(err, unix.E2BIG):
 		return 0, failf("the command and its parameters are too long for Linux; put long values in an input file")
 	}

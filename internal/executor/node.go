@@ -7,7 +7,9 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/signal"
 	"path/filepath"
+	"syscall"
 )
 
 // The files in Job.Dir through which the controller and a node talk, in the
@@ -20,6 +22,8 @@ const (
 	outputFile  = "slurm.out"
 	reportFile  = "slurm.report"
 )
+
+var errSuperseded = errors.New("the folder now belongs to another job")
 
 // submission is the content of orderFile.
 type submission struct {
@@ -39,7 +43,7 @@ func serveOnNode(dir string) error {
 		return fmt.Errorf("%w; the job's folder must have the same path on every node", err)
 	}
 	if s.Name != os.Getenv("SLURM_JOB_NAME") {
-		return errors.New("the folder now belongs to another job")
+		return errSuperseded
 	}
 	started, err := os.OpenFile(filepath.Join(dir, startedFile), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
@@ -48,14 +52,22 @@ func serveOnNode(dir string) error {
 	if err := started.Close(); err != nil {
 		return err
 	}
-	result, err := s.Order.run(context.Background())
-	if err == nil {
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
+	defer stop()
+	result, err := s.Order.run(ctx)
+	if ctx.Err() != nil {
+		err = fmt.Errorf("job %s was stopped by Slurm: it was cancelled, preempted or reached the time limit; run it again", s.Name)
+	} else if err == nil {
 		// The report vouches for the outputs, even if the node then loses power.
 		err = syncFiles(Work(dir))
 	}
 	var encoded bytes.Buffer
 	if err := writeReport(&encoded, result, err); err != nil {
 		return err
+	}
+	var current submission
+	if readGob(filepath.Join(dir, orderFile), &current) == nil && current.Name != s.Name {
+		return errSuperseded
 	}
 	return publish(filepath.Join(dir, reportFile), encoded.Bytes())
 }

@@ -1,6 +1,7 @@
 package executor
 
 import (
+	"cmp"
 	"context"
 	"encoding/gob"
 	"errors"
@@ -81,10 +82,7 @@ func (o order) run(ctx context.Context) (Result, error) {
 		return Result{}, err
 	}
 	result, err := launch(ctx, plan)
-	if err != nil {
-		return result, err
-	}
-	return result, openUp(Work(o.Job.Dir))
+	return result, cmp.Or(err, openUp(Work(o.Job.Dir)))
 }
 
 // openUp lets the owner read each file, and empty each folder, below dir.

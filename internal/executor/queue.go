@@ -16,12 +16,15 @@ import (
 // slurmCallLimit is above the minute for which Slurm's own commands may retry.
 const slurmCallLimit = 2 * time.Minute
 
+// queued is a job's state, and why it waits.
+type queued struct{ state, reason string }
+
 // listing is one answer of squeue.
 type listing struct {
 	asked time.Time
-	// states are by job name. Ended jobs stay for the cluster's MinJobAge.
-	states map[string]string
-	err    error
+	// jobs are by name. Ended jobs stay for the cluster's MinJobAge.
+	jobs map[string]queued
+	err  error
 }
 
 // queue shares one squeue among all the jobs that are waited for.
@@ -49,13 +52,14 @@ func (q *queue) look(ctx context.Context, maxAge time.Duration) listing {
 }
 
 func listJobs(ctx context.Context) listing {
-	l := listing{asked: time.Now(), states: map[string]string{}}
+	l := listing{asked: time.Now(), jobs: map[string]queued{}}
 	var output string
-	output, l.err = callSlurm(ctx, "", "squeue", "--noheader", "--all", "--states=all", "--user="+strconv.Itoa(os.Getuid()), "--format=%T %j")
+	output, l.err = callSlurm(ctx, "", "squeue", "--noheader", "--all", "--states=all", "--user="+strconv.Itoa(os.Getuid()), "--format=%T|%j|%r")
 	for line := range strings.Lines(output) {
-		state, name, _ := strings.Cut(strings.TrimSpace(line), " ")
-		if known, ok := l.states[name]; !ok || hasEnded(known) {
-			l.states[name] = state
+		state, rest, _ := strings.Cut(strings.TrimSpace(line), "|")
+		name, reason, _ := strings.Cut(rest, "|")
+		if known, ok := l.jobs[name]; !ok || hasEnded(known.state) {
+			l.jobs[name] = queued{state, reason}
 		}
 	}
 	return l

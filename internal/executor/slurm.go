@@ -16,11 +16,16 @@ import (
 	"time"
 )
 
-// batchScript is the same for every job. Its arguments are this program and the folder.
-const batchScript = "#!/bin/sh\nexec \"$@\"\n"
+// batchScript is the same for every job: this program and the folder are its
+// arguments. It opens its own output, since Slurm would expand % in the path.
+const batchScript = `#!/bin/sh
+exec "$1" ` + nodeFlag + ` "$2" >>"$2/` + outputFile + `" 2>&1
+`
 
 // acceptedFile marks that Slurm is known to have taken the job.
 const acceptedFile = "slurm.accepted"
+
+const quickestPoll = 20 * time.Millisecond
 
 // pace holds the waits of the Slurm executor.
 type pace struct {
@@ -117,11 +122,11 @@ func (j *slurmJob) submit(ctx context.Context) error {
 	if limit := j.Order.Job.Timeout; limit > 0 {
 		args = append(args, fmt.Sprintf("--time=%d", (limit+j.pace.margin+time.Minute-1)/time.Minute))
 	}
-	// The last of an option wins, so these cannot be overridden. The output is
-	// named relative to the folder, since Slurm expands % in it.
+	// The last of an option wins, so these cannot be overridden. ALL is just the
+	// few variables of callSlurm; any other export may make Slurm run a login shell.
 	args = slices.Concat(args, j.opts.Args, []string{
-		"--job-name=" + j.Name, "--no-requeue", "--export=PATH", "--chdir=" + j.dir, "--output=" + outputFile, "--open-mode=append",
-		"/dev/stdin", self, nodeFlag, j.dir,
+		"--job-name=" + j.Name, "--no-requeue", "--export=ALL", "--chdir=" + j.dir, "--output=" + os.DevNull,
+		"/dev/stdin", self, j.dir,
 	})
 	_, err = callSlurm(ctx, batchScript, "sbatch", args...)
 	j.changed = time.Now()
@@ -149,9 +154,13 @@ func isRefusal(err error) bool {
 
 // cancel tries briefly, since the user may be waiting to leave.
 func (j *slurmJob) cancel(ctx context.Context) {
-	ctx, stop := context.WithTimeout(context.WithoutCancel(ctx), 15*time.Second)
+	ctx, stop := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
 	defer stop()
-	_, _ = callSlurm(ctx, "", "scancel", "--name="+j.Name, fmt.Sprintf("--user=%d", os.Getuid()))
+	_, err := callSlurm(ctx, "", "scancel", "--name="+j.Name, fmt.Sprintf("--user=%d", os.Getuid()))
+	// The node reports once the command is gone, and the folder safe to remove.
+	for ctx.Err() == nil && err == nil && j.gone.IsZero() && exists(j.file(startedFile)) && !exists(j.file(reportFile)) {
+		time.Sleep(quickestPoll)
+	}
 }
 
 // await looks for the report often, which costs Slurm nothing, and at the
@@ -171,7 +180,7 @@ func (j *slurmJob) await(ctx context.Context) (Result, error) {
 		select {
 		case <-ctx.Done():
 			return Result{}, ctx.Err()
-		case <-time.After(min(20*time.Millisecond+time.Since(began)/50, time.Second)):
+		case <-time.After(min(quickestPoll+time.Since(began)/50, time.Second)):
 		}
 	}
 }
@@ -183,7 +192,7 @@ func (j *slurmJob) review(ctx context.Context, l listing) error {
 	}
 	sincePrevious := min(l.asked.Sub(j.lastSeen), 2*j.pace.list)
 	j.lastSeen = l.asked
-	state, listed := l.states[j.Name]
+	job, listed := l.jobs[j.Name]
 	accepted := listed || exists(j.file(acceptedFile)) || exists(j.file(startedFile))
 	switch {
 	case !accepted && time.Since(j.doubtful) > j.pace.outage:
@@ -191,9 +200,9 @@ func (j *slurmJob) review(ctx context.Context, l listing) error {
 	case l.err != nil:
 		j.gone = time.Time{}
 		return nil
-	case listed && !hasEnded(state):
+	case listed && !hasEnded(job.state):
 		j.gone = time.Time{}
-		return j.checkLive(state, sincePrevious)
+		return j.checkLive(job, sincePrevious)
 	case j.gone.IsZero():
 		j.gone = l.asked
 		// Changing the folder makes an NFS client look at it afresh.
@@ -202,13 +211,16 @@ func (j *slurmJob) review(ctx context.Context, l listing) error {
 		j.gone = time.Time{}
 		return j.submit(ctx)
 	case accepted && l.asked.Sub(j.gone) >= j.pace.settle:
-		return j.explain(state)
+		return j.explain(job.state)
 	}
 	return nil
 }
 
-func (j *slurmJob) checkLive(state string, sincePrevious time.Duration) error {
-	if state == "RUNNING" {
+func (j *slurmJob) checkLive(job queued, sincePrevious time.Duration) error {
+	if job.reason == "PartitionTimeLimit" || strings.Contains(job.reason, "MaxWall") {
+		return fmt.Errorf("the job would wait for ever, since its time limit is above the cluster's (%s); lower the limit or choose another partition", job.reason)
+	}
+	if job.state == "RUNNING" {
 		j.running += sincePrevious
 	}
 	// The node stops the command itself, unless the node hangs.

@@ -21,6 +21,8 @@ import (
 const (
 	unitPath        = "/etc/systemd/system/gemsd.service"
 	credentialsPath = "/etc/gems/gemsd.env"
+
+	rootCapabilities = "CAP_DAC_OVERRIDE CAP_FOWNER CAP_SETFCAP CAP_SETGID CAP_SETUID"
 )
 
 // Options override what Fit would choose.
@@ -63,7 +65,16 @@ func Fit(cfg *config.Config, opts Options) (Install, error) {
 			writable = append(writable, s.URL)
 		}
 	}
-	needed := slices.Concat(writable, []string{cfg.File, binary})
+	if cfg.Recipes.Scratch != "" {
+		writable = append(writable, cfg.Recipes.Scratch)
+	}
+	needed := slices.Concat(writable, []string{cfg.File, binary}, cfg.Recipes.Programs)
+	for _, s := range cfg.Stores {
+		needed = append(needed, filesOf(s)...)
+	}
+	for _, pool := range cfg.Pools {
+		needed = append(needed, filesOf(pool.Member)...)
+	}
 	if command := cfg.Notify.Command; len(command) > 0 {
 		needed = append(needed, command[0])
 	}
@@ -91,8 +102,9 @@ func Fit(cfg *config.Config, opts Options) (Install, error) {
 		settings["PrivateTmp"] = []string{"no"}
 	}
 	if runAs.uid == "0" {
-		// Without it, root could not write to a store that another user owns.
-		settings["CapabilityBoundingSet"] = []string{"CAP_DAC_OVERRIDE"}
+		// The first lets root write to a store that another user owns. The rest
+		// let it run recipes as nobody, and clear up after them.
+		settings["CapabilityBoundingSet"] = []string{rootCapabilities}
 	}
 	install := Install{
 		Unit:            replaceSettings(configs.Unit, settings),
@@ -105,6 +117,11 @@ func Fit(cfg *config.Config, opts Options) (Install, error) {
 	}
 	install.NextSteps = install.nextSteps(cfg.StateDir, binary, runAs)
 	return install, nil
+}
+
+// filesOf lists the files that opening a store reads.
+func filesOf(s config.Store) []string {
+	return slices.DeleteFunc([]string{s.IdentityFile, s.KnownHosts, s.KeyFile, s.CAFile}, func(path string) bool { return path == "" })
 }
 
 func (in Install) nextSteps(stateDir, binary string, runAs account) []string {

@@ -64,6 +64,20 @@ func TestFitOpensWhatTheConfigurationNeeds(t *testing.T) {
 	wantLines(t, in.Unit, "User=root")
 }
 
+func TestFitOpensWhatRecipesAndKeysNeed(t *testing.T) {
+	for _, change := range []func(*config.Config){
+		func(cfg *config.Config) { cfg.Recipes.Programs = []string{"/home/ann/conda"} },
+		func(cfg *config.Config) { cfg.Stores[0].KeyFile = "/home/ann/key" },
+	} {
+		cfg := sample("/srv/state", "/mnt/a")
+		cfg.Recipes.Scratch = "/scratch/gems"
+		change(cfg)
+		in, err := Fit(cfg, Options{User: "archivist"})
+		check(t, err)
+		wantLines(t, in.Unit, "ProtectHome=read-only", "ReadWritePaths=-/scratch/gems")
+	}
+}
+
 func TestFitRefusesTextThatWouldAddSettings(t *testing.T) {
 	for _, opts := range []Options{{User: "a\nUser=root"}, {Group: "%u"}, {Binary: "/a\nExecStartPre=/b"}, {Binary: `/a"b`}} {
 		if _, err := Fit(sample("/srv/state", "/mnt/a"), opts); client.CodeOf(err) != client.CodeUsage {
