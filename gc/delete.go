@@ -36,6 +36,9 @@ type doomed struct {
 	why    string
 }
 
+// fate has the stores on which a doomed blob is gone, and those where object lock left it untouched.
+type fate struct{ gone, locked atomic.Uint64 }
+
 // eachBatch goes through a group, with each batch locked for deleting.
 func (p *pass) eachBatch(ctx context.Context, group metadb.GroupID, handle func([]metadb.Blob) error) error {
 	for after := metadb.BlobID(0); ; {
@@ -78,6 +81,10 @@ func (p *pass) delete(ctx context.Context, blobs []metadb.Blob, judge func(*meta
 				continue
 			}
 			stores, why := judge(tx.Reader, v, b)
+			if held := stores & described(tx.Reader, v, b); held != 0 {
+				p.wait("some blobs are kept for journal entries that wait for `gemsctl approve`")
+				stores &^= held
+			}
 			d := doomed{b, stores & p.claimed & v.Reachable &^ v.Paused, why}
 			for id := range d.stores.All() {
 				tx.SetCopy(b.ID, id, metadb.Unsure)
@@ -87,18 +94,21 @@ func (p *pass) delete(ctx context.Context, blobs []metadb.Blob, judge func(*meta
 	}); err != nil {
 		return 0, err
 	}
-	gone := make([]atomic.Uint64, len(all))
+	fates := make([]fate, len(all))
 	var stores errgroup.Group
 	for _, m := range v.Members {
 		if slices.ContainsFunc(all, func(d doomed) bool { return d.stores.Has(m.ID) }) {
-			stores.Go(func() error { return p.deleteOn(ctx, m, all, gone) })
+			stores.Go(func() error { return p.deleteOn(ctx, m, all, fates) })
 		}
 	}
 	interrupted := stores.Wait()
 	var deleted int64
 	err := p.DB.Update(ctx, func(tx *metadb.Tx) {
 		for i, d := range all {
-			for id := range policies.Set(gone[i].Load()).All() {
+			for id := range (policies.Set(fates[i].locked.Load()) & d.Good).All() {
+				tx.AdoptCopy(d.ID, id, metadb.Good, time.Time{})
+			}
+			for id := range policies.Set(fates[i].gone.Load()).All() {
 				tx.DropCopy(d.ID, id)
 				tx.Log(metadb.Event{Event: client.Event{Actor: client.Caller(ctx), Action: "deleted", Blob: d.Hash, Store: v.Stores[id].Name, Reason: d.why}})
 				if deleted++; !d.Journal {
@@ -113,10 +123,34 @@ func (p *pass) delete(ctx context.Context, blobs []metadb.Blob, judge func(*meta
 	return deleted, cmp.Or(err, interrupted)
 }
 
-// deleteOn deletes one store's part, and notes in gone what went. The marker is
+// described is where a blob stays because an entry that waits for approval uses
+// it. Only after a recovery, when the catalog may well be wrong, does such an
+// entry hold anything outside the pools.
+func described(r *metadb.Reader, v *fleet.View, b metadb.Blob) policies.Set {
+	if len(b.Demands) > 0 || v.Volunteered == 0 {
+		return 0
+	}
+	switch described, recovered := r.Described(b.Hash); {
+	case recovered:
+		return v.Known
+	case described:
+		return v.Volunteered
+	}
+	return 0
+}
+
+// expireRemovals keeps the removals while there are pools. A volunteer that has
+// lapsed may return with any old entry, and only a removal cancels that.
+func (p *pass) expireRemovals(tx *metadb.Tx) {
+	if v := p.Fleet.ViewIn(tx.Reader); len(v.Config.Pools) == 0 && v.Volunteered == 0 {
+		tx.ExpireRemovals()
+	}
+}
+
+// deleteOn deletes one store's part, and notes in fates what went. The marker is
 // read before, lest the address lead elsewhere, and after, since deleting from
 // an unmounted disk succeeds too.
-func (p *pass) deleteOn(ctx context.Context, m fleet.Member, all []doomed, gone []atomic.Uint64) error {
+func (p *pass) deleteOn(ctx context.Context, m fleet.Member, all []doomed, fates []fate) error {
 	if !p.Fleet.Confirm(ctx, m.Link) {
 		return ctx.Err()
 	}
@@ -130,7 +164,10 @@ func (p *pass) deleteOn(ctx context.Context, m fleet.Member, all []doomed, gone 
 				return nil
 			}
 			err := m.Link.Delete(ctx, d.Object())
-			if went[i] = err == nil; err != nil && ctx.Err() == nil {
+			if went[i] = err == nil; errors.Is(err, store.ErrLocked) {
+				fates[i].locked.Or(uint64(policies.Only(m.ID)))
+				p.wait("%s keeps some copies under object lock; a later gc deletes them once the lock ends", m.Name)
+			} else if err != nil && ctx.Err() == nil {
 				p.wait("%s would not delete a blob: %v", m.Name, err)
 				down.CompareAndSwap(false, !errors.Is(err, store.ErrRefused) && !p.Fleet.Judge(ctx, m.Link, err).Passing)
 			}
@@ -141,7 +178,7 @@ func (p *pass) deleteOn(ctx context.Context, m fleet.Member, all []doomed, gone 
 	if p.Fleet.Confirm(ctx, m.Link) {
 		for i := range all {
 			if went[i] {
-				gone[i].Or(uint64(policies.Only(m.ID)))
+				fates[i].gone.Or(uint64(policies.Only(m.ID)))
 			}
 		}
 	}
@@ -199,7 +236,7 @@ func (p *pass) unneeded(r *metadb.Reader, v *fleet.View, b metadb.Blob, complete
 
 // completeStores is those that have every entry in force that they should have.
 // Only they can do without the entries that were replaced. A draining store
-// counts once another is complete.
+// counts once a trusted one is complete, and so does one that has no inodes for more.
 func completeStores(s *archive.Survey) policies.Set {
 	complete := s.Reachable &^ s.Draining
 	for _, g := range s.Groups {
@@ -207,8 +244,8 @@ func completeStores(s *archive.Survey) policies.Set {
 			complete &^= s.Permitted(g.Holding) &^ g.Good
 		}
 	}
-	if complete != 0 {
-		complete |= s.Draining
+	if complete&^s.Volunteered != 0 || complete != 0 && s.Trusted() == 0 {
+		complete |= s.Draining | s.Exhausted
 	}
 	return complete
 }

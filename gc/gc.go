@@ -104,7 +104,7 @@ func Blocked(facts metadb.Facts, v *fleet.View) error {
 		return fmt.Errorf("nothing is deleted, because the journal has records of type %.40q, which this release cannot read; upgrade gems", facts.UnknownRecord)
 	}
 	for _, m := range v.Members {
-		if m.Unread {
+		if m.Unread && !v.Volunteered.Has(m.ID) {
 			return fmt.Errorf("nothing is deleted, because %s has not been read since the catalog was recovered; bring it back or resume it, or give it up with `gemsctl store forget %s`", m.Name, m.Name)
 		}
 	}
@@ -154,7 +154,7 @@ func (p *pass) wait(format string, args ...any) {
 }
 
 func (p *pass) expire(ctx context.Context) (err error) {
-	if err := p.DB.Update(ctx, (*metadb.Tx).ExpireRemovals); err != nil {
+	if err := p.DB.Update(ctx, p.expireRemovals); err != nil {
 		return err
 	}
 	p.report.ExpiredFiles, err = p.Expire(ctx)

@@ -90,6 +90,8 @@ func why(v *fleet.View, h policies.Holding, t policies.Trim, id policies.StoreID
 		return "the store is being drained"
 	case t.Shed.Has(id):
 		return "the store is short of room, and min_copies still holds"
+	case v.Ageing(h).Has(id):
+		return "the store would purge it, and it has been replaced"
 	case !v.Permitted(h).Has(id):
 		return "its rule does not allow the store"
 	case t.Moved.Has(id):

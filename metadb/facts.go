@@ -44,6 +44,8 @@ type Facts struct {
 	LastPut map[string]time.Time `json:"last_put,omitempty"`
 	// Alerts has the causes that a person has been told of, until they clear.
 	Alerts map[string]Alert `json:"alerts,omitempty"`
+	// Pools has the last look at each pool.
+	Pools map[string]PoolLook `json:"pools,omitempty"`
 	// GCNote is what stopped the last gc, if a person has to know.
 	GCNote string `json:"gc_note,omitzero"`
 }

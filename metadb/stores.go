@@ -1,6 +1,8 @@
 package metadb
 
 import (
+	"net/netip"
+	"strings"
 	"time"
 
 	"github.com/gems-archive/gems/client"
@@ -12,11 +14,16 @@ type Store struct {
 	ID policies.StoreID `json:"-"`
 	// Used is the size of its copies, kept by the catalog itself.
 	Used int64 `json:"-"`
+	// Files counts its copies, and BlobsSent the data blobs that it was ever sent.
+	Files     int64 `json:"-"`
+	BlobsSent int64 `json:"-"`
 
 	Name string `json:"name"`
 	// Marker is the store id in its marker.
 	Marker string `json:"marker"`
 	Site   string `json:"site"`
+	// Marked is when its marker was written. It is asked only of scratch stores.
+	Marked time.Time `json:"marked,omitzero"`
 
 	// DownSince is zero while the store is reachable.
 	DownSince  time.Time `json:"down_since,omitzero"`
@@ -40,17 +47,33 @@ type Store struct {
 	SampledUntil time.Time `json:"sampled_until,omitzero"`
 }
 
+// MemberName names a pool's member. No other store's name has a slash.
+func MemberName(pool string, address netip.AddrPort) string { return pool + "/" + address.String() }
+
+// PoolOf names the pool of the store with this name. It is empty for a configured store.
+func PoolOf(name string) string { return name[:max(strings.IndexByte(name, '/'), 0)] }
+
+// Pool is PoolOf the store's name.
+func (s Store) Pool() string { return PoolOf(s.Name) }
+
+// Address is where a pool's member was last seen. It is not valid once another has taken it.
+func (s Store) Address() netip.AddrPort {
+	_, text, _ := strings.Cut(s.Name, "/")
+	address, _ := netip.ParseAddrPort(text)
+	return address
+}
+
 // Stores lists the stores that have not been forgotten.
 func (r *Reader) Stores() []Store {
 	var stores []Store
 	var id policies.StoreID
-	var used int64
+	var used, files, sent int64
 	var state string
-	r.each(`SELECT id, used, state FROM stores ORDER BY id`, nil, func() {
+	r.each(`SELECT id, used, files, blobs_sent, state FROM stores ORDER BY id`, nil, func() {
 		s := decode[Store](r, state)
-		s.ID, s.Used = id, used
+		s.ID, s.Used, s.Files, s.BlobsSent = id, used, files, sent
 		stores = append(stores, s)
-	}, &id, &used, &state)
+	}, &id, &used, &files, &sent, &state)
 	return stores
 }
 

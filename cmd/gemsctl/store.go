@@ -3,6 +3,8 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -14,7 +16,9 @@ func (a *app) storeCommand() *cobra.Command {
 	adopt := a.changeStore(&client.StoreRequest{Action: client.AdoptStore}, &cobra.Command{
 		Short: "Adopt a blank replacement disk or bucket",
 		Long: `Mark a blank disk or bucket as the store called NAME. gems never does this by
-itself, since an unmounted disk looks blank too. Repair then refills the store.`,
+itself, since an unmounted disk looks blank too. Repair then refills the store.
+On purged scratch, the copies that survived are kept. NAME may also be
+POOL/IP:PORT, to let a forgotten server join its pool again.`,
 		Example: "  gemsctl store init nas && gemsctl repair",
 	})
 
@@ -46,6 +50,20 @@ them. To retire a store that still works, drain it.`,
 		Short:   "Adopt, drain, pause, resume or forget a store",
 		Example: "  gemsctl store drain old-nas",
 	}, adopt, a.drainCommand(), pause, resume, forget)
+}
+
+// printPendingEntries lists the journal entries that wait for approval.
+func printPendingEntries(p *printer, entries []client.PendingEntry) {
+	var lines []string
+	for _, e := range entries {
+		line := fmt.Sprintf("%s of %s, on %s: %s, %s, replaces %s", e.Entry, stamp(e.Time), strings.Join(e.Stores, ", "),
+			count(int64(e.Files), "record"), count(int64(e.Removals), "removal"), count(int64(e.Replaces), "journal entry"))
+		for _, path := range e.Paths {
+			line += "; " + name(path)
+		}
+		lines = append(lines, line)
+	}
+	p.list("Journal entries found only in a pool", lines)
 }
 
 func stillToCome(until, now time.Time) error {

@@ -1,10 +1,12 @@
 package archive
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"sync"
+	"time"
 
 	"github.com/gems-archive/gems/client"
 	"github.com/gems-archive/gems/internal/blob"
@@ -48,7 +50,7 @@ func (a *Archive) ListAll(ctx context.Context, links []*transfer.Link, folder st
 func (a *Archive) List(ctx context.Context, link *transfer.Link, folder string, start func(), visit func(store.Object)) error {
 	for attempt := 0; ; attempt++ {
 		start()
-		err := link.List(ctx, folder, visit)
+		err := listInTime(ctx, link, folder, visit)
 		if err == nil || ctx.Err() != nil {
 			return err
 		}
@@ -62,10 +64,24 @@ func (a *Archive) List(ctx context.Context, link *transfer.Link, folder string, 
 	}
 }
 
-// CheckJournal returns ErrBehind if a store has an entry that the catalog has
+// listInTime does not let a volunteer hold the archive up with a listing that never ends.
+func listInTime(ctx context.Context, link *transfer.Link, folder string, visit func(store.Object)) error {
+	if metadb.PoolOf(link.Name) == "" {
+		return link.List(ctx, folder, visit)
+	}
+	limit := 20 * time.Second
+	if folder == "" {
+		limit = 10 * time.Minute
+	}
+	ctx, cancel := context.WithTimeoutCause(ctx, limit, fmt.Errorf("it took over %s", limit))
+	defer cancel()
+	return link.List(ctx, folder, visit)
+}
+
+// CheckJournal returns ErrBehind if a trusted store has an entry that the catalog has
 // never seen. Entries that were replaced long ago are handed to gc instead.
 func (a *Archive) CheckJournal(ctx context.Context, v *fleet.View) error {
-	listings := a.ListAll(ctx, v.Links(v.Reachable&^v.Paused), journal.Folder)
+	listings := a.ListAll(ctx, v.Links(v.Reachable&^(v.Paused|v.Volunteered)), journal.Folder)
 	var facts metadb.Facts
 	var known map[blob.Hash]bool
 	if err := a.DB.View(ctx, func(r *metadb.Reader) { facts, known = r.Facts(), r.EntryHashes() }); err != nil {
@@ -83,7 +99,7 @@ func (a *Archive) CheckJournal(ctx context.Context, v *fleet.View) error {
 		}
 	}
 	if facts.Behind == "" {
-		return ctx.Err()
+		return cmp.Or(a.HoldEntries(ctx, v, false), ctx.Err())
 	}
 	// Whoever is ahead has to know that this controller is still running.
 	a.Announce(ctx, v)

@@ -50,6 +50,9 @@ func (a *Archive) lapsed(c claim) bool {
 	return !c.deleting.IsZero() && a.Now().Sub(c.deleting) >= ClaimLife
 }
 
+// volunteered claims may be anybody's, so they speak only for their own store.
+func (c claim) volunteered() bool { return metadb.PoolOf(c.link.Name) != "" }
+
 func (a *Archive) self(ctx context.Context) (string, error) {
 	facts, err := a.Facts(ctx)
 	return a.Controller(facts.Catalog), err
@@ -109,7 +112,7 @@ func (a *Archive) Announce(ctx context.Context, v *fleet.View) {
 func (a *Archive) noteRivals(ctx context.Context, self string, claims []claim) error {
 	var rivals []string
 	for _, c := range claims {
-		if c.holder != self && !a.lapsed(c) {
+		if c.holder != self && !a.lapsed(c) && !c.volunteered() {
 			rivals = append(rivals, c.holder)
 		}
 	}
@@ -142,6 +145,11 @@ func (a *Archive) Claim(ctx context.Context, v *fleet.View) (policies.Set, error
 			a.Announce(ctx, v)
 		}
 		return 0, err
+	}
+	for _, c := range claims {
+		if c.holder != self && !a.lapsed(c) {
+			listed &^= policies.Only(c.link.ID)
+		}
 	}
 	return took & listed, nil
 }
@@ -184,7 +192,7 @@ func (a *Archive) clearClaims(ctx context.Context, links []*transfer.Link, goes 
 	for _, c := range claims {
 		if goes(c) {
 			holders = append(holders, c.holder)
-			if cause := c.link.Delete(ctx, c.name); cause != nil {
+			if cause := c.link.Delete(ctx, c.name); cause != nil && !c.volunteered() {
 				err = errors.Join(err, fmt.Errorf("clearing %s on %s: %w", c.name, c.link.Name, cause))
 			}
 		}

@@ -10,11 +10,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/go-json-experiment/json"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/gems-archive/gems/client"
 	"github.com/gems-archive/gems/internal/blob"
-	"github.com/gems-archive/gems/internal/config"
 	"github.com/gems-archive/gems/internal/fleet"
 	"github.com/gems-archive/gems/internal/journal"
 	"github.com/gems-archive/gems/internal/store"
@@ -30,6 +29,8 @@ type found struct {
 	name journal.Name
 	// sizes has the size that each store listed it with.
 	sizes map[*transfer.Link]int64
+	// volunteered says that only a pool has it.
+	volunteered bool
 
 	entry   *journal.Entry
 	size    int64
@@ -37,15 +38,16 @@ type found struct {
 	read    chan struct{}
 }
 
-// Replay applies the entries that the stores have and the catalog lacks. It goes
-// from the latest to the earliest, so it knows which are void before it meets them.
+func newFound(name journal.Name) *found {
+	return &found{name: name, sizes: map[*transfer.Link]int64{}, damaged: map[*transfer.Link]error{}, read: make(chan struct{})}
+}
+
+// Replay applies the entries that the trusted stores have and the catalog lacks.
 func (a *Archive) Replay(ctx context.Context, v *fleet.View, report *client.RecoverReport, progress client.ProgressFunc) error {
 	return a.exclusively(ctx, func() error {
-		var archive string
-		var void journal.Spans
 		var known map[blob.Hash]bool
 		if err := a.DB.View(ctx, func(r *metadb.Reader) {
-			archive, void, known = r.Facts().Archive, r.Replaced(), r.EntryHashes()
+			known = r.EntryHashes()
 			for _, e := range r.Entries(metadb.Intended) {
 				delete(known, e.Hash)
 			}
@@ -58,29 +60,8 @@ func (a *Archive) Replay(ctx context.Context, v *fleet.View, report *client.Reco
 			epoch = max(epoch, f.name.Epoch)
 			return known[f.name.Hash]
 		})
-		ctx, cancel := context.WithCancel(ctx)
-		defer cancel()
-		queue := a.readAhead(ctx, missing)
-		for done := 0; done < len(missing); {
-			var failure error
-			err := a.DB.Update(ctx, func(tx *metadb.Tx) {
-				for files := 0; files < replayFiles && done < len(missing) && failure == nil; done++ {
-					f, more := <-queue
-					if failure = ctx.Err(); !more {
-						break
-					}
-					<-f.read
-					if failure = cmp.Or(ctx.Err(), f.admit(archive, report)); failure == nil && f.entry != nil {
-						files += len(f.entry.Files) + 1
-						void = f.apply(tx, void)
-						report.Entries++
-					}
-					progress(client.Progress{Phase: "reading the journal", Done: int64(done + 1), Total: int64(len(missing)), Items: true})
-				}
-			})
-			if err = cmp.Or(err, failure); err != nil {
-				return err
-			}
+		if err := a.applyFound(ctx, missing, report, progress); err != nil {
+			return err
 		}
 		a.resumed = true
 		return a.ChangeFacts(ctx, func(f *metadb.Facts) {
@@ -93,14 +74,49 @@ func (a *Archive) Replay(ctx context.Context, v *fleet.View, report *client.Reco
 	})
 }
 
-// listEntries returns the entries on the reachable stores, the latest first.
+// applyFound reads and applies entries. They go from the latest to the earliest,
+// so it knows which are void before it meets them.
+func (a *Archive) applyFound(ctx context.Context, missing []*found, report *client.RecoverReport, progress client.ProgressFunc) error {
+	var archive string
+	var void journal.Spans
+	if err := a.DB.View(ctx, func(r *metadb.Reader) { archive, void = r.Facts().Archive, r.Replaced() }); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	queue := a.readAhead(ctx, missing)
+	for done := 0; done < len(missing); {
+		var failure error
+		err := a.DB.Update(ctx, func(tx *metadb.Tx) {
+			for files := 0; files < replayFiles && done < len(missing) && failure == nil; done++ {
+				f, more := <-queue
+				if failure = ctx.Err(); !more {
+					break
+				}
+				<-f.read
+				if failure = cmp.Or(ctx.Err(), f.admit(archive, report)); failure == nil && f.entry != nil {
+					files += len(f.entry.Files) + 1
+					void = f.apply(tx, void)
+					report.Entries++
+				}
+				progress(client.Progress{Phase: "reading the journal", Done: int64(done + 1), Total: int64(len(missing)), Items: true})
+			}
+		})
+		if err = cmp.Or(err, failure); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// listEntries returns the entries on the trusted stores in reach, the latest first.
 func (a *Archive) listEntries(ctx context.Context, v *fleet.View) []*found {
 	byName := map[journal.Name]*found{}
-	for link, objects := range a.ListAll(ctx, v.Links(v.Reachable), journal.Folder) {
+	for link, objects := range a.ListAll(ctx, v.Links(v.Reachable&^v.Volunteered), journal.Folder) {
 		for _, o := range objects {
 			if name, ok := journal.ParseName(o.Name); ok {
 				if byName[name] == nil {
-					byName[name] = &found{name: name, sizes: map[*transfer.Link]int64{}, damaged: map[*transfer.Link]error{}, read: make(chan struct{})}
+					byName[name] = newFound(name)
 				}
 				byName[name].sizes[link] = o.Size
 			}
@@ -134,7 +150,9 @@ func (f *found) fetch(ctx context.Context) {
 			entry, err = ReadEntry(ctx, link, f.name, f.sizes[link])
 		}
 		if err == nil {
-			f.entry, f.size = entry, f.sizes[link]
+			if f.entry, f.size = entry, f.sizes[link]; f.volunteered {
+				entry.Setup = nil // the rules and the stores are never a volunteer's to say
+			}
 			return
 		}
 		f.damaged[link] = err
@@ -170,6 +188,15 @@ func (f *found) apply(tx *metadb.Tx, void journal.Spans) journal.Spans {
 	}
 	f.entry = nil
 	return void
+}
+
+// AdoptAll is Adopt for every store in reach.
+func (a *Archive) AdoptAll(ctx context.Context, v *fleet.View) error {
+	var stores errgroup.Group
+	for _, link := range v.Links(v.Reachable) {
+		stores.Go(func() error { return a.Adopt(ctx, link) })
+	}
+	return stores.Wait()
 }
 
 // Adopt lists a store and records the copies of known blobs that it has, going
@@ -234,8 +261,7 @@ func HashOf(object string) (blob.Hash, bool) {
 	return blob.ParseObjectName(object)
 }
 
-// Reopen ends a recovery: it lets the catalog change again, settles paths that
-// two records claim, and starts the new epoch.
+// Reopen ends a recovery: it lets the catalog change again, and starts the new epoch.
 func (a *Archive) Reopen(ctx context.Context) error {
 	err := a.DB.Update(ctx, func(tx *metadb.Tx) {
 		tx.RestartGrowth()
@@ -244,7 +270,17 @@ func (a *Archive) Reopen(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	err = a.changing(ctx, func(w *writer) error {
+	err = a.reconcile(ctx, client.Event{Action: "recovered", Reason: "the catalog was brought up to date from the stores"})
+	v, viewErr := a.Fleet.View(ctx)
+	if err = cmp.Or(viewErr, err); Fatal(ctx, err) {
+		return err
+	}
+	return cmp.Or(err, a.succeed(ctx, v, v.Known))
+}
+
+// reconcile settles what entries from the stores have left at odds, and commits the event.
+func (a *Archive) reconcile(ctx context.Context, event client.Event) error {
+	return a.changing(ctx, func(w *writer) error {
 		if err := w.emptyNamesakes(); err != nil {
 			return err
 		}
@@ -269,47 +305,6 @@ func (a *Archive) Reopen(ctx context.Context) error {
 		if err := w.applyRules(); err != nil {
 			return err
 		}
-		return w.recordSetup(&client.Event{Action: "recovered", Reason: "the catalog was brought up to date from the stores"})
+		return w.recordSetup(&event)
 	})
-	v, viewErr := a.Fleet.View(ctx)
-	if err = cmp.Or(viewErr, err); Fatal(ctx, err) {
-		return err
-	}
-	return cmp.Or(err, a.succeed(ctx, v, v.Known))
-}
-
-// PublicConfig reads the configuration in a setup record.
-func PublicConfig(setup *journal.Setup) (public config.Public, err error) {
-	if err = json.Unmarshal(setup.Config, &public); err != nil {
-		err = fmt.Errorf("the configuration in the journal cannot be read: %w", err)
-	}
-	return public, err
-}
-
-// LatestSetup reads the latest setup record on one store.
-func LatestSetup(ctx context.Context, link *transfer.Link, archive string) (*journal.Setup, error) {
-	var objects []store.Object
-	if err := link.List(ctx, journal.Folder, func(o store.Object) { objects = append(objects, o) }); err != nil {
-		return nil, err
-	}
-	slices.SortFunc(objects, func(a, b store.Object) int { return cmp.Compare(b.Name, a.Name) })
-	for _, o := range objects {
-		name, ok := journal.ParseName(o.Name)
-		if !ok {
-			continue
-		}
-		// Only entries without a rule hold a setup, and the first line tells.
-		head, err := link.ReadSmall(ctx, o.Name)
-		if first, _, _ := strings.Cut(string(head), "\n"); err == nil && strings.Contains(first, `"rule":`) {
-			continue
-		}
-		entry, err := ReadEntry(ctx, link, name, o.Size)
-		if err != nil && (!errors.Is(err, errRefused) || errors.Is(err, journal.ErrNewer)) {
-			return nil, err
-		}
-		if err == nil && entry.Setup != nil && entry.Archive == archive {
-			return entry.Setup, nil
-		}
-	}
-	return nil, errors.New("it has no intact record of the configuration; try another store, or write the configuration by hand and run `gemsctl recover`")
 }

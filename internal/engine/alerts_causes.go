@@ -39,7 +39,13 @@ func (e *Engine) causesIn(r *metadb.Reader, facts metadb.Facts) causes {
 	}
 	found.addProblems(s.View, replicator.Problems(r, s, totals, e.listing(0)))
 	for _, m := range s.Members {
-		found.addStore(s.View, m, storeStatus(r, s.View, m))
+		// Volunteers come and go. What that does to files is a cause of its own.
+		if !s.Volunteered.Has(m.ID) {
+			found.addStore(s.View, m, storeStatus(r, s.View, m))
+		}
+	}
+	if n := r.CountHeldEntries(); n > 0 {
+		found.addf("pending-entries", "%s", pendingText(n))
 	}
 	for _, rule := range s.Rules {
 		if last, timed := facts.LastPut[rule.Name]; timed && rule.ExpectPutEvery > 0 && s.Now.Sub(last) > rule.ExpectPutEvery {

@@ -66,6 +66,7 @@ func (e *Engine) Run(ctx context.Context) error {
 	loops.Go(func() { e.mend(ctx) })
 	loops.Go(func() { e.auditReturns(ctx) })
 	loops.Go(func() { e.keepHeartbeat(ctx) })
+	loops.Go(func() { e.keepPools(ctx) })
 	for _, channel := range alertChannels {
 		loops.Go(func() { e.keepAlerting(ctx, channel) })
 	}
@@ -133,7 +134,7 @@ func (e *Engine) mend(ctx context.Context) {
 		}
 		if time.Since(relieved) > probeEvery {
 			relieved = time.Now()
-			if err := gc.Relieve(ctx, e.archive); err != nil {
+			if err := e.relieve(ctx); err != nil {
 				return err
 			}
 		}

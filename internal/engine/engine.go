@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -59,6 +60,10 @@ type Engine struct {
 	work chan struct{}
 	// beat is when the daemon's loop last came round, in nanoseconds.
 	beat atomic.Int64
+	// recruiting is held while servers join their pools.
+	recruiting sync.Mutex
+	// aged has the time at which each scratch store's ages were last looked at, by store id.
+	aged sync.Map
 }
 
 var _ client.Service = (*Engine)(nil)
@@ -142,7 +147,7 @@ func (e *Engine) checkRules(ctx context.Context, cfg *config.Config) error {
 	known, err := metadb.Get(ctx, e.archive.DB, (*metadb.Reader).Stores)
 	var dropped []config.Store
 	for _, s := range known {
-		if _, configured := cfg.Store(s.Name); !configured {
+		if _, configured := cfg.Store(s.Name); !configured && s.Pool() == "" {
 			dropped = append(dropped, config.Store{Name: s.Name, Site: s.Site})
 		}
 	}
@@ -157,7 +162,7 @@ func (e *Engine) begin(ctx context.Context, patience fleet.Patience) error {
 	if err := e.checkConfig(ctx); err != nil {
 		return err
 	}
-	return e.archive.Begin(ctx, patience)
+	return e.beginWithPools(ctx, patience)
 }
 
 // followRules gives files their rules again if the patterns have changed, so

@@ -8,8 +8,6 @@ import (
 	"strings"
 	"sync"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/gems-archive/gems/client"
 	"github.com/gems-archive/gems/internal/archive"
 	"github.com/gems-archive/gems/internal/config"
@@ -43,6 +41,9 @@ func ReadSetup(ctx context.Context, via config.Store) (public config.Public, nam
 	if i := slices.IndexFunc(setup.Stores, func(s journal.Store) bool { return s.ID == marker.Store }); i >= 0 {
 		name = setup.Stores[i].Name
 	}
+	if metadb.PoolOf(name) != "" {
+		return public, "", client.Errorf(client.CodeUsage, "%s is a volunteered server, whose word on the configuration cannot be trusted; name another store, or write the configuration by hand and run `gemsctl recover`", via.URL)
+	}
 	public, err = archive.PublicConfig(setup)
 	return public, name, err
 }
@@ -71,14 +72,10 @@ func (e *Engine) Recover(ctx context.Context, progress client.ProgressFunc) (rep
 	if err := e.configure(ctx, cfg, false); err != nil {
 		return report, err
 	}
-	if v, _, err = a.Fleet.Probe(ctx, fleet.Brisk); err != nil {
+	if v, err = e.recoverPools(ctx); err != nil {
 		return report, err
 	}
-	var stores errgroup.Group
-	for _, link := range v.Links(v.Reachable) {
-		stores.Go(func() error { return a.Adopt(ctx, link) })
-	}
-	if err := stores.Wait(); err != nil {
+	if err := a.AdoptAll(ctx, v); err != nil {
 		return report, err
 	}
 	if err := a.Reopen(ctx); archive.Fatal(ctx, err) {
@@ -89,6 +86,23 @@ func (e *Engine) Recover(ctx context.Context, progress client.ProgressFunc) (rep
 	e.wake()
 	err = a.DB.View(ctx, func(r *metadb.Reader) { e.assessRecovery(r, &report) })
 	return report, err
+}
+
+// recoverPools finds the pools' members, wherever they are now, and holds back
+// the entries that only they have.
+func (e *Engine) recoverPools(ctx context.Context) (*fleet.View, error) {
+	v, _, err := e.archive.Fleet.Probe(ctx, fleet.Brisk)
+	if err != nil {
+		return nil, err
+	}
+	changed, err := e.followPools(ctx, inRecovery)
+	if err == nil && changed {
+		v, _, err = e.archive.Fleet.Probe(ctx, fleet.Brisk)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return v, e.archive.HoldEntries(ctx, v, true)
 }
 
 // enrol registers the configured stores by their markers, and stops all changes
@@ -121,7 +135,10 @@ func (e *Engine) enrol(ctx context.Context) error {
 			rows = append(rows, metadb.Store{Name: c.Name, Site: c.Site, Marker: markers[i].Store, SampledUntil: e.archive.Now()})
 		}
 	}
-	if len(rows) == 0 {
+	if len(rows) == 0 && facts.Archive == "" {
+		facts.Archive = e.archiveOfPools(ctx)
+	}
+	if len(rows) == 0 && (facts.Archive == "" || len(cfg.Pools) == 0) {
 		return fmt.Errorf("no store could be read (%s)", strings.Join(reasons, "; "))
 	}
 	return e.archive.DB.Update(ctx, func(tx *metadb.Tx) {
@@ -191,7 +208,9 @@ func (e *Engine) assessRecovery(r *metadb.Reader, report *client.RecoverReport) 
 	s, totals := e.archive.SurveyIn(r), r.Totals()
 	report.Health = s.Health(totals)
 	for _, m := range s.Members {
-		if m.Unread {
+		if m.Unread && s.Volunteered.Has(m.ID) {
+			report.Notes = append(report.Notes, m.Name+" could not be read; what only it has is found once it is back.")
+		} else if m.Unread {
 			report.Unread = append(report.Unread, m.Name)
 		}
 	}
@@ -202,5 +221,5 @@ func (e *Engine) assessRecovery(r *metadb.Reader, report *client.RecoverReport) 
 			}
 		}
 	}
-	report.Notes = append(report.Notes, archiveNotes(r.Facts(), s)...)
+	report.Notes = slices.Concat(report.Notes, archiveNotes(r.Facts(), s), poolNotes(r, s.View))
 }

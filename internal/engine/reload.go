@@ -64,11 +64,16 @@ func (f *watchedFile) checkRestrictions() error {
 	return nil
 }
 
+// isBackground reports whether no user is behind a call.
+func isBackground(ctx context.Context) bool {
+	return client.Caller(ctx) == client.Caller(context.Background())
+}
+
 // followFile reloads an edited file before a user's command, as a run without
 // the daemon would: a put must not ignore a rule that was just written. The
 // daemon's own work does not, since it might catch the file half saved.
 func (e *Engine) followFile(ctx context.Context) error {
-	if e.mode != Daemon || client.Caller(ctx) == client.Caller(context.Background()) {
+	if e.mode != Daemon || isBackground(ctx) {
 		return nil
 	}
 	text, _ := os.ReadFile(e.archive.Fleet.Config().File)

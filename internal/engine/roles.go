@@ -52,7 +52,7 @@ func (e *Engine) Repair(ctx context.Context, req client.RepairRequest, progress 
 	if _, err := e.beginAfresh(ctx); err != nil {
 		return report, err
 	}
-	if err := gc.Relieve(ctx, e.archive); err != nil {
+	if err := e.relieve(ctx); err != nil {
 		return report, err
 	}
 	if report, err = e.replicator.Run(ctx, replicator.Options{RepairRequest: req, Progress: progress}); err != nil {
@@ -81,7 +81,7 @@ func (e *Engine) collect(ctx context.Context, opts gc.Options) (report client.GC
 	if opts.DryRun {
 		return e.collector.Run(ctx, opts)
 	}
-	if err := gc.Relieve(ctx, e.archive); err != nil {
+	if err := e.relieve(ctx); err != nil {
 		return report, err
 	}
 	defer e.wake()

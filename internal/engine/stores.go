@@ -9,13 +9,15 @@ import (
 	"strings"
 	"time"
 
+	"github.com/dustin/go-humanize"
+
+	"github.com/gems-archive/gems/auditor"
 	"github.com/gems-archive/gems/client"
 	"github.com/gems-archive/gems/internal/archive"
 	"github.com/gems-archive/gems/internal/config"
 	"github.com/gems-archive/gems/internal/fleet"
 	"github.com/gems-archive/gems/internal/journal"
-	"github.com/gems-archive/gems/internal/store"
-	"github.com/gems-archive/gems/internal/store/s3"
+	"github.com/gems-archive/gems/internal/store/crypt"
 	"github.com/gems-archive/gems/metadb"
 	"github.com/gems-archive/gems/policies"
 )
@@ -31,11 +33,7 @@ func (e *Engine) markerOf(ctx context.Context, name string) (fleet.Marker, error
 	if link == nil {
 		return fleet.Marker{}, errors.New("it is marked unconfirmed, or is not in the configuration")
 	}
-	marker, err := fleet.ReadMarker(ctx, link)
-	if errors.Is(err, store.ErrNotFound) || errors.Is(err, s3.ErrNoBucket) {
-		err = errBlank
-	}
-	return marker, err
+	return markerAt(ctx, link)
 }
 
 func sameStore(name, other string) error {
@@ -70,17 +68,28 @@ func (e *Engine) Init(ctx context.Context) (report client.InitReport, err error)
 		}
 		report.Stores = append(report.Stores, row)
 	}
-	if err := e.introduce(ctx); err != nil {
+	if err := e.introduce(ctx, fleet.Thorough); err != nil {
 		return report, err
 	}
-	v, err := e.archive.Fleet.View(ctx)
+	before, err := e.archive.Fleet.View(ctx)
+	if err == nil {
+		_, err = e.followPools(ctx, atInit)
+	}
 	if err != nil {
+		return report, err
+	}
+	var v *fleet.View
+	if err := e.archive.DB.View(ctx, func(r *metadb.Reader) { v = e.archive.Fleet.ViewIn(r); report.Notes = poolNotes(r, v) }); err != nil {
 		return report, err
 	}
 	for i, row := range report.Stores {
 		if m, _ := v.Named(row.Name); m.DownReason != "" {
 			report.Stores[i].Unreachable, report.Notes = m.DownReason, append(report.Notes, m.Name+": "+m.DownReason+".")
 		}
+	}
+	for id := range (v.Volunteered & v.Reachable).All() {
+		m := v.Member(id)
+		report.Stores = append(report.Stores, client.StoreInit{Name: m.Name, URL: m.Config.URL, New: before.Member(id).Marker != m.Marker})
 	}
 	report.Notes = append(report.Notes, sharedDisks(v)...)
 	return report, nil
@@ -104,8 +113,8 @@ func sharedDisks(v *fleet.View) (notes []string) {
 }
 
 // introduce gives new stores the journal and this controller's claim.
-func (e *Engine) introduce(ctx context.Context) error {
-	if err := e.archive.Begin(ctx, fleet.Thorough); errors.Is(err, archive.ErrRulesPending) {
+func (e *Engine) introduce(ctx context.Context, patience fleet.Patience) error {
+	if err := e.archive.Begin(ctx, patience); errors.Is(err, archive.ErrRulesPending) {
 		return nil
 	} else if err != nil {
 		return err
@@ -126,7 +135,7 @@ func (e *Engine) found(ctx context.Context, cfg *config.Config) (string, error) 
 		return facts.Archive, err
 	}
 	for _, c := range cfg.Stores {
-		if _, err := e.markerOf(ctx, c.Name); err == nil {
+		if _, err := e.markerOf(ctx, c.Name); err == nil || errors.Is(err, crypt.ErrMismatch) {
 			return "", client.Errorf(client.CodeUsage, "store %q holds an archive already; run `gemsctl recover` to rebuild its catalog, or name an empty place", c.Name)
 		}
 	}
@@ -210,6 +219,8 @@ func (e *Engine) ChangeStore(ctx context.Context, req client.StoreRequest) (repo
 	switch {
 	case req.Action == client.AdoptStore && configured:
 		report.Message, err = e.replaceStore(ctx, v, c)
+	case req.Action == client.AdoptStore && metadb.PoolOf(req.Name) != "":
+		report.Message, err = e.readmit(ctx, v, req.Name)
 	case err != nil:
 	case req.Action == client.AdoptStore:
 		err = client.Errorf(client.CodeUsage, "store %q is not in the configuration; add it there first", req.Name)
@@ -240,7 +251,12 @@ func (e *Engine) replaceStore(ctx context.Context, v *fleet.View, c config.Store
 	if err := e.adopt(ctx, v, c, true); err != nil {
 		return "", fmt.Errorf("store %q: %w", c.Name, err)
 	}
-	return c.Name + " is adopted. `gemsctl repair` fills it, or gemsd does.", e.introduce(ctx)
+	if err := e.introduce(ctx, fleet.Thorough); err != nil || c.PurgeAfter == 0 || unknown != nil {
+		return c.Name + " is adopted. `gemsctl repair` fills it, or gemsd does.", err
+	}
+	// An audit rereads what a purge has spared, and counts it again.
+	audit, err := auditor.Run(ctx, e.archive, auditor.Options{Stores: policies.Only(m.ID), Progress: client.NoProgress})
+	return fmt.Sprintf("%s is adopted again, with the %s that survived. `gemsctl repair` replaces the rest, or gemsd does.", c.Name, humanize.Bytes(uint64(audit.VerifiedBytes))), err
 }
 
 func (e *Engine) forget(ctx context.Context, m fleet.Member, req client.StoreRequest) (string, error) {
@@ -265,10 +281,14 @@ func (e *Engine) forget(ctx context.Context, m fleet.Member, req client.StoreReq
 		return "", fmt.Errorf("%s; bring it back and drain it, or add --yes to give that up", last)
 	}
 	defer e.wake()
-	return m.Name + " is forgotten; take it out of the configuration. Whatever is on it stays there, so wipe it before it is used for anything else.",
+	next := "take it out of the configuration"
+	if m.Pool() != "" {
+		next = fmt.Sprintf("it joins its pool again only through `gemsctl store init %s`", m.Name)
+	}
+	return m.Name + " is forgotten; " + next + ". Whatever is on it stays there, so wipe it before it is used for anything else.",
 		e.archive.DB.Update(ctx, func(tx *metadb.Tx) {
 			tx.ForgetStore(m.ID)
-			tx.ChangeFacts(func(f *metadb.Facts) { f.Forgotten = append(f.Forgotten, m.Marker) })
+			ban(tx, m)
 			tx.Log(metadb.Event{Event: client.Event{Actor: client.Caller(ctx), Action: "forgotten", Store: m.Name}})
 		})
 }

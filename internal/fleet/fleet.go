@@ -5,6 +5,8 @@ package fleet
 import (
 	"cmp"
 	"context"
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -37,6 +39,8 @@ type Fleet struct {
 	mu       sync.Mutex
 	config   *config.Config
 	backends map[string]*backend
+	// retired backends left the configuration, and calls may still be using them.
+	retired []*backend
 }
 
 // backend is a configured store, and what this process has seen of it.
@@ -95,6 +99,13 @@ func (f *Fleet) configure(cfg *config.Config, strict bool) error {
 			backends[s.Name] = &backend{config: s, store: opened, unopened: err}
 		}
 	}
+	for name, old := range f.backends {
+		if old.config.Pool != "" && old.unopened == nil {
+			backends[name] = old // the next view checks it against its pool
+		} else if backends[name] != old {
+			f.retired = append(f.retired, old)
+		}
+	}
 	f.config, f.backends = cfg, backends
 	return nil
 }
@@ -110,19 +121,20 @@ func (f *Fleet) Config() *config.Config {
 func (f *Fleet) Close() {
 	f.end()
 	f.running.Wait()
-	for _, b := range f.backends {
-		if b.link != nil {
-			b.link.Close()
-		}
+	for _, b := range slices.AppendSeq(f.retired, maps.Values(f.backends)) {
+		b.close()
 	}
 }
 
-// Stranger links to a configured store whose identity has not been checked. It
+// Stranger links to a configured store, or a pool's server, whose identity has not been checked. It
 // is nil for one that may not be contacted.
 func (f *Fleet) Stranger(name string) *transfer.Link {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if b := f.backends[name]; b != nil {
+	if metadb.PoolOf(name) != "" {
+		f.seat(metadb.Store{Name: name})
+	}
+	if b := f.backends[name]; b != nil && b.unopened == nil {
 		return Connect(0, b.config, b.store)
 	}
 	return nil

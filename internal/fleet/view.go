@@ -46,7 +46,9 @@ func (f *Fleet) ViewIn(r *metadb.Reader) *View {
 	v.Rules = f.config.Rules
 	for _, row := range rows {
 		m, medium := Member{Store: row}, int64(0)
-		m.Config, _ = f.config.Store(row.Name)
+		if m.Config, _ = f.config.Store(row.Name); row.Pool() != "" {
+			m.Config = f.seat(row)
+		}
 		if b := f.backends[row.Name]; b != nil && b.unopened != nil {
 			m.DownSince, m.DownReason = cmp.Or(m.DownSince, v.Now), b.unopened.Error()
 		} else if b != nil {
@@ -66,6 +68,9 @@ func absence(m Member) string {
 	if m.Config.Unconfirmed {
 		return "it is marked unconfirmed; check it in the configuration, remove that line and run `gemsctl recover`"
 	}
+	if m.Pool() != "" && !m.Address().IsValid() {
+		return "another server has its address; it is followed if the pool's catalog lists it elsewhere"
+	}
 	return fmt.Sprintf("it is no longer in the configuration; put it back, or give it up with `gemsctl store forget %s`", m.Name)
 }
 
@@ -73,7 +78,7 @@ func (v *View) add(m Member, medium int64) {
 	m.Paused = m.Paused && (m.PausedUntil.IsZero() || v.Now.Before(m.PausedUntil))
 	v.Members = append(v.Members, m)
 	v.Stores[m.ID] = policies.Store{
-		Name: m.Name, Site: cmp.Or(m.Config.Site, m.Site), Used: m.Used, Limit: limit(m.Config, medium), Priced: m.Config.Price.Egress > 0,
+		Name: m.Name, Pool: m.Pool(), Site: cmp.Or(m.Config.Site, m.Site), Used: m.Used, Limit: limit(m.Config, medium), Priced: m.Config.Price.Egress > 0,
 		Hazard: m.History.Hazard(m.Used, v.Now),
 	}
 	down := !m.DownSince.IsZero()
@@ -89,6 +94,24 @@ func (v *View) add(m Member, medium int64) {
 	mark(&v.Paused, m.Paused)
 	mark(&v.Draining, m.Draining)
 	mark(&v.Refusing, m.Refusal != "")
+	mark(&v.Volunteered, m.Pool() != "")
+	mark(&v.Scratch, m.Config.PurgeAfter > 0)
+	mark(&v.Expiring, m.Config.PurgeAfter > 0 && !m.Marked.IsZero() && m.Marked.Before(v.DueBefore(m)))
+	if m.Config.MaxFiles > 0 {
+		entries, blobs := filesLeft(m)
+		mark(&v.Crowded, blobs <= 0)
+		mark(&v.Exhausted, entries <= 0)
+	}
+}
+
+// MembersOf is the stores of a pool.
+func (v *View) MembersOf(pool string) (members policies.Set) {
+	for id := range v.Volunteered.All() {
+		if v.Stores[id].Pool == pool {
+			members |= policies.Only(id)
+		}
+	}
+	return members
 }
 
 // GraceEnds is when an unreachable store's copies start to be replaced.
@@ -158,16 +181,22 @@ func (v *View) Links(set policies.Set) []*transfer.Link {
 
 // RoomOn is what gems may still write to a store, or -1 if no limit is known.
 func (v *View) RoomOn(id policies.StoreID) int64 {
-	if v.Stores[id].Limit == policies.Unlimited {
+	room := v.Stores[id].Room()
+	if m := v.Member(id); m.Config.MaxFiles > 0 {
+		_, blobs := filesLeft(m)
+		room = min(room, min(blobs, policies.Unlimited/blob.TargetSize)*blob.TargetSize)
+	} else if v.Stores[id].Limit == policies.Unlimited {
 		return -1
 	}
-	return max(v.Stores[id].Room(), 0)
+	return max(room, 0)
 }
 
 // State says what a store can do now and, unless all is well, why.
 func (v *View) State(m Member) (client.StoreState, string) {
 	s := v.Stores[m.ID]
 	switch {
+	case m.Draining && m.Used == 0 && m.Pool() != "":
+		return client.StoreDrained, fmt.Sprintf("`gemsctl store forget %s` takes it out of its pool", m.Name)
 	case m.Draining && m.Used == 0:
 		return client.StoreDrained, fmt.Sprintf("it can be unplugged; then run `gemsctl store forget %s` and take it out of the configuration", m.Name)
 	case m.Paused && m.PausedUntil.IsZero():
@@ -180,6 +209,8 @@ func (v *View) State(m Member) (client.StoreState, string) {
 		return client.StoreDraining, "its copies are moving to other stores"
 	case m.Refusal != "":
 		return client.StoreFull, m.Refusal
+	case v.Crowded.Has(m.ID):
+		return client.StoreFull, fmt.Sprintf("it is near its max_files of %d, and keeps the rest for the journal; run `gemsctl gc`, raise that or add a store", m.Config.MaxFiles)
 	case s.Room() <= min(blob.TargetSize, s.Limit/20):
 		return client.StoreFull, "free some space there, raise its capacity or add a store"
 	}
@@ -197,12 +228,20 @@ func (v *View) Obstacles(h policies.Holding) string {
 		switch state, why := v.State(m); {
 		case state != client.StoreOK:
 			reasons = append(reasons, fmt.Sprintf("%s is %s (%s)", m.Name, state, why))
+		case v.Expiring.Has(m.ID) && v.Ageing(h) != 0:
+			reasons = append(reasons, m.Name+" is soon to be purged too")
+		case v.Scratch.Has(m.ID) && h.Leaving != 0 && v.Ageing(h) == 0:
+			reasons = append(reasons, m.Name+" is scratch, which takes no copy that can stay where it is")
 		case v.RoomOn(m.ID) >= 0 && v.Stores[m.ID].Fullness(blob.TargetSize) > policies.FillTo:
 			reasons = append(reasons, m.Name+" has too little room (free some space there, raise its capacity or add a store)")
 		}
 	}
 	if len(reasons) == 0 {
-		return "no other store is allowed or adds a site; add a store and run `gemsctl init`, or change the rule"
+		reasons = append(reasons, "no other store is allowed or adds a site; add a store and run `gemsctl init`, or change the rule")
+	}
+	for id := range v.Ageing(h).All() {
+		m := v.Member(id)
+		reasons = append(reasons, fmt.Sprintf("%s purges files after %s, and two thirds of that have passed", m.Name, days(m.Config.PurgeAfter)))
 	}
 	return strings.Join(reasons, "; ")
 }
@@ -213,6 +252,9 @@ func (v *View) Wants(d policies.Demand) string {
 	text := fmt.Sprintf("rule %s wants %s", d.Rule, Count(need.Copies, "copy", "copies"))
 	if need.Sites > 1 {
 		text += fmt.Sprintf(" on %d sites", need.Sites)
+	}
+	if need.Allowed&v.Volunteered != 0 && !need.PoolOnly {
+		text += ", at least one outside its pools"
 	}
 	return text
 }
