@@ -68,6 +68,7 @@ func (b *bench) plan() []job {
 	}
 	jobs = append(jobs,
 		job{scenario: scenario{name: "million-dir", shape: tiny(1)}, rows: []string{rowQueue}, run: b.queue},
+		job{scenario: scenario{name: "tagged-dir", shape: tiny(1)}, rows: []string{rowMatch}, run: b.search},
 		job{scenario: scenario{name: "capped-dir", shape: large}, rows: []string{rowPreempt}, run: b.preempt})
 	jobs = append(jobs, b.planJobs()...)
 	return slices.DeleteFunc(jobs, func(j job) bool {

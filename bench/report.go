@@ -58,6 +58,7 @@ var allRows = []row{
 	{Name: rowQueue, Unit: unitMillis, Goal: goalFirstRepair},
 	{Name: rowPreempt, Unit: unitMillis, Goal: goalPreemptMillis},
 	{Name: rowPlan, Unit: unitMillis, Goal: goalWorkflow},
+	{Name: rowMatch, Unit: unitMillis, Goal: goalMatchMillis},
 }
 
 // result is one case of a row.

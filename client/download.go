@@ -22,8 +22,14 @@ type DownloadOptions struct {
 	// Replace lets a file or link at the destination give way to other content.
 	Replace bool
 	// At, if set, asks for what was live at that time.
-	At       time.Time
-	Progress ProgressFunc
+	At time.Time
+	// Match, if set, keeps only the files for which this expression holds. Zone is as in a MatchRequest.
+	Match, Zone string
+	Progress    ProgressFunc
+	// OnNote, if set, is given each of the Notes on Match.
+	OnNote func(string)
+	// OnRebuild, if set, is called before each wait for evicted files.
+	OnRebuild func(Forecast)
 }
 
 // DownloadReport says what Download did. Counts leave out folders. Each list names
@@ -48,13 +54,14 @@ func Download(ctx context.Context, svc Service, path Path, dest string, opts Dow
 	if dest == "" {
 		return DownloadReport{}, Errorf(CodeUsage, "the destination is empty; name a file or folder")
 	}
-	list := ListRequest{Path: path, Recursive: true, Folders: true, At: opts.At}
-	first, err := svc.List(ctx, list)
+	if opts.Match != "" && !opts.At.IsZero() {
+		return DownloadReport{}, Errorf(CodeUsage, "a search covers only the files that are live now; give an expression or a time")
+	}
+	d := &downloader{svc: svc, path: path, opts: opts, meter: newByteMeter("restoring", opts.Progress)}
+	first, err := d.list(ctx, "")
 	if err != nil {
 		return DownloadReport{}, err
 	}
-	d := &downloader{svc: svc, path: path, replace: opts.Replace, meter: newByteMeter("restoring", opts.Progress)}
-	d.meter.expect(first.TotalBytes)
 	d.syncer.bulk = first.Next != "" || len(first.Files) >= bulkSyncFrom
 	defer d.syncer.close()
 	if err := d.openDestination(dest, first.Files); err != nil {
@@ -62,7 +69,7 @@ func Download(ctx context.Context, svc Service, path Path, dest string, opts Dow
 	}
 	defer closeQuietly(d.root)
 
-	err = d.run(ctx, list, first)
+	err = d.run(ctx, first)
 	r := DownloadReport{Files: d.files.Load(), Bytes: d.bytes.Load(), UnchangedFiles: d.unchanged.Load()}
 	r.Failed, r.MoreFailed = d.failed.sorted()
 	r.Lost, r.MoreLost = d.lost.sorted()
@@ -72,11 +79,11 @@ func Download(ctx context.Context, svc Service, path Path, dest string, opts Dow
 // downloader is one run of Download: pages are listed, written under temporary
 // names, and published, each stage working beside the others.
 type downloader struct {
-	svc     Service
-	path    Path
-	replace bool
-	meter   *byteMeter
-	syncer  diskSyncer
+	svc    Service
+	path   Path
+	opts   DownloadOptions
+	meter  *byteMeter
+	syncer diskSyncer
 	// abort ends the run for a cause that every further file would meet too.
 	abort context.CancelCauseFunc
 
@@ -90,7 +97,26 @@ type downloader struct {
 	failed, lost            fileErrors
 }
 
-func (d *downloader) run(ctx context.Context, list ListRequest, page ListPage) error {
+// list returns a page of what to restore, and adds its size to the work expected.
+func (d *downloader) list(ctx context.Context, cursor string) (ListPage, error) {
+	if d.opts.Match == "" {
+		page, err := d.svc.List(ctx, ListRequest{Path: d.path, Recursive: true, Folders: true, At: d.opts.At, Cursor: cursor})
+		d.meter.expect(page.TotalBytes)
+		return page, err
+	}
+	page, err := d.svc.Match(ctx, MatchRequest{Expr: d.opts.Match, Path: d.path, Zone: d.opts.Zone, Cursor: cursor})
+	for _, f := range page.Files {
+		d.meter.expect(f.Size)
+	}
+	for _, note := range page.Notes {
+		if d.opts.OnNote != nil {
+			d.opts.OnNote(note)
+		}
+	}
+	return ListPage{Files: page.Files, Next: page.Next}, err
+}
+
+func (d *downloader) run(ctx context.Context, page ListPage) error {
 	ctx, d.abort = context.WithCancelCause(ctx)
 	defer d.abort(nil)
 	listed, written := make(chan []File), make(chan []*incomingFile)
@@ -101,8 +127,7 @@ func (d *downloader) run(ctx context.Context, list ListRequest, page ListPage) e
 			if err := handOver(ctx, listed, page.Files); err != nil || page.Next == "" {
 				return err
 			}
-			list.Cursor = page.Next
-			if page, err = d.svc.List(ctx, list); err != nil {
+			if page, err = d.list(ctx, page.Next); err != nil {
 				return err
 			}
 		}

@@ -129,7 +129,7 @@ func (d *downloader) makeFolder(parent int, name string, mode uint32) error {
 				unlockFolder(parent, name, permissionsOf(&st))
 			}
 			return nil
-		case !d.replace:
+		case !d.opts.Replace:
 			return errOtherContent
 		default:
 			if err = unix.Unlinkat(parent, name, 0); err == nil {

@@ -96,10 +96,10 @@ func (d *downloader) prepare(ctx context.Context, cursor *folderCursor, f *incom
 			_ = unix.Unlinkat(dir, f.temp, 0)
 			return nil
 		}
-		if !d.replace && err != nil {
+		if !d.opts.Replace && err != nil {
 			return fmt.Errorf("the destination holds a file there that %s", err.Error())
 		}
-		if !d.replace {
+		if !d.opts.Replace {
 			return errOtherContent
 		}
 		f.displaces = true
@@ -138,12 +138,15 @@ func (d *downloader) holdsSame(ctx context.Context, cursor *folderCursor, f *inc
 
 func (d *downloader) fetch(ctx context.Context, batch []*incomingFile) error {
 	var req FetchRequest
+	var evicted ForecastRequest
 	wanted := make(map[FileID]*incomingFile, len(batch))
 	for _, f := range batch {
 		if f.Kind != KindFile || !f.state.is(fileWanted) {
 			continue
 		}
-		wanted[f.ID] = f
+		if wanted[f.ID] = f; f.State == Evicted {
+			evicted.Files = append(evicted.Files, f.ID)
+		}
 		req.Files = append(req.Files, Wanted{ID: f.ID})
 		if f.large != nil {
 			req.Files[len(req.Files)-1].Have = f.large.have
@@ -151,6 +154,12 @@ func (d *downloader) fetch(ctx context.Context, batch []*incomingFile) error {
 	}
 	if len(req.Files) == 0 {
 		return nil
+	}
+	if len(evicted.Files) > 0 && d.opts.OnRebuild != nil {
+		// Whatever keeps a forecast from being made, the fetch reports for each file.
+		if forecast, err := d.svc.Forecast(ctx, evicted); err == nil && forecast.Files > 0 {
+			d.opts.OnRebuild(forecast)
+		}
 	}
 	return d.svc.Fetch(ctx, req, func(pieces []Piece) error {
 		eachBelow(d.root, pieces, writeWorkers, func(cursor *folderCursor, piece Piece) {

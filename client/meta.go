@@ -240,3 +240,13 @@ func (m *Meta) UnmarshalJSON(data []byte) (err error) {
 	*m, err = NewMeta(values)
 	return err
 }
+
+// SpellKey returns the only known key that differs from key in letter case alone,
+// or else key. In short ones such as T and t, case is taken to matter.
+func SpellKey(key string, known []string) string {
+	alike := slices.DeleteFunc(slices.Clone(known), func(k string) bool { return !strings.EqualFold(k, key) })
+	if len(alike) != 1 || utf8.RuneCountInString(key) < 3 {
+		return key
+	}
+	return alike[0]
+}

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 
 	"github.com/spf13/cobra"
 
@@ -10,23 +11,39 @@ import (
 
 func (a *app) getCommand() *cobra.Command {
 	var opts client.DownloadOptions
+	var matching bool
 	cmd := &cobra.Command{
 		Use:   "get PATH DEST",
 		Short: "Restore a file or folder",
 		Long: `Restore PATH as DEST; a folder's contents go under DEST. Every byte is checked,
 and a bad copy gives way to another. Run again, get continues where it stopped.
-It exits 1 if a file could not be written, and 4 if one has no readable copy.`,
+Evicted files are rebuilt. With --match, only the files that match are restored,
+and if PATH is left out they go under DEST at their full paths.
+It exits 1 if a file could not be written, and 4 if one cannot be read or rebuilt.`,
 		Example: `  gemsctl get raw/run42 ./run42
-  gemsctl get notes.txt old-notes.txt --at 3d`,
-		Args: takes(2, 2),
+  gemsctl get notes.txt old-notes.txt --at 3d
+  gemsctl get --match 'protein == "1ubq" && temperature >= 300' ./hot`,
+		Args: func(cmd *cobra.Command, args []string) error {
+			if cmd.Flags().Changed("match") {
+				return takes(1, 2)(cmd, args)
+			}
+			return takes(2, 2)(cmd, args)
+		},
 		RunE: a.action(func(ctx context.Context, args []string) error {
-			path, err := client.CleanPath(args[0])
+			path, err := optionalPath(args[:len(args)-1])
+			if err == nil && matching {
+				err = checkExpression(opts.Match)
+			}
 			if err != nil {
 				return err
 			}
+			opts.Zone, opts.OnNote = zoneName(), a.note
+			opts.OnRebuild = func(f client.Forecast) {
+				a.warn("Rebuilding %s in %s; the expected wait is %s.", count(f.Files, "evicted file"), count(f.Steps, "step"), wait(f.WaitSeconds))
+			}
 			report, err := ask(ctx, a, reading, func(ctx context.Context, svc client.Service, progress client.ProgressFunc) (client.DownloadReport, error) {
 				opts.Progress = progress
-				return client.Download(ctx, svc, path, args[1], opts)
+				return client.Download(ctx, svc, path, args[len(args)-1], opts)
 			})
 			a.warnFiles("not restored", report.Failed, report.MoreFailed)
 			a.warnFiles("unavailable", report.Lost, report.MoreLost)
@@ -43,7 +60,22 @@ It exits 1 if a file could not be written, and 4 if one has no readable copy.`,
 	}
 	cmd.Flags().BoolVar(&opts.Replace, "replace", false, "overwrite files at DEST that hold something else")
 	a.timeFlag(cmd, &opts.At, "at", "restore PATH as it was at `TIME`", ago)
+	cmd.Flags().Func("match", "restore only the files for which `EXPR` holds, as in the match command", func(text string) error {
+		if matching {
+			return errors.New("give it once, and join the tests with && or ||")
+		}
+		opts.Match, matching = text, true
+		return nil
+	})
+	cmd.MarkFlagsMutuallyExclusive("at", "match")
 	return cmd
+}
+
+func wait(seconds float64) string {
+	if seconds < 1 {
+		return "under a second"
+	}
+	return "about " + span(seconds)
 }
 
 func getOutcome(report client.DownloadReport) outcome {

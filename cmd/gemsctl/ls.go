@@ -3,7 +3,9 @@ package main
 import (
 	"context"
 	"fmt"
+	"strings"
 	"time"
+	"unicode"
 
 	"github.com/spf13/cobra"
 
@@ -27,10 +29,11 @@ The time is when the file was modified; with --versions, when it was stored; wit
 				return err
 			}
 			return a.withService(ctx, reading, func(ctx context.Context, svc client.Service) error {
-				if a.json {
-					return a.listJSON(ctx, svc, req)
-				}
-				return a.eachFile(ctx, svc, req, func(f *client.File) { printFile(a.out, f, req.Versions) })
+				return a.printFiles(req.Versions, func(cursor string) ([]client.File, string, error) {
+					req.Cursor = cursor
+					page, err := svc.List(ctx, req)
+					return page.Files, page.Next, err
+				})
 			})
 		}),
 	}
@@ -42,28 +45,33 @@ The time is when the file was modified; with --versions, when it was stored; wit
 	return cmd
 }
 
+// pager returns the page of files at a cursor, and the cursor of the next.
+type pager func(cursor string) (files []client.File, next string, err error)
+
 // eachFile holds one page at a time, and stops once nobody reads the output.
-func (a *app) eachFile(ctx context.Context, svc client.Service, req client.ListRequest, visit func(*client.File)) error {
-	for {
-		page, err := svc.List(ctx, req)
+func (a *app) eachFile(pages pager, visit func(*client.File)) error {
+	for cursor := ""; ; {
+		files, next, err := pages(cursor)
 		if err != nil {
 			return err
 		}
-		for i := range page.Files {
-			visit(&page.Files[i])
+		for i := range files {
+			visit(&files[i])
 		}
-		if page.Next == "" || a.out.flush() != nil {
+		if cursor = next; next == "" || a.out.flush() != nil {
 			return nil // run reports a failed write
 		}
-		req.Cursor = page.Next
 	}
 }
 
-// listJSON ends a listing that breaks off with the error as its last element, so
-// that the output is still one document and cannot pass for a whole listing.
-func (a *app) listJSON(ctx context.Context, svc client.Service, req client.ListRequest) error {
+// printFiles ends a JSON listing that breaks off with the error as its last element,
+// so that the output is still one document and cannot pass for a whole listing.
+func (a *app) printFiles(versions bool, pages pager) error {
+	if !a.json {
+		return a.eachFile(pages, func(f *client.File) { printFile(a.out, f, versions) })
+	}
 	list := jsonList{p: a.out}
-	err := a.eachFile(ctx, svc, req, func(f *client.File) { list.add(f) })
+	err := a.eachFile(pages, func(f *client.File) { list.add(f) })
 	if err != nil {
 		if !list.begun {
 			return err
@@ -87,6 +95,9 @@ func printFile(p *printer, f *client.File, versions bool) {
 		// Rounded up, so that `get --at` with the time shown finds this version.
 		when = f.Added.Add(time.Second - 1).Truncate(time.Second)
 	}
+	if f.Pinned {
+		path += "  (pinned)"
+	}
 	switch f.Shelf {
 	case client.Trash:
 		when, path = f.Retired, fmt.Sprintf("%s  (in the trash until %s)", path, stamp(f.Expires))
@@ -101,7 +112,8 @@ func (a *app) whereCommand() *cobra.Command {
 		Use:   "where PATH",
 		Short: "Show the blobs and stores that hold a file",
 		Long: `Show how a file is read: the ranges of blobs that make it up, in order, and for
-each blob the stores in the order in which they are tried.`,
+each blob the stores in the order in which they are tried. For a file that has a
+recipe, the steps that rebuild it follow.`,
 		Example: "  gemsctl where raw/run42/frames.h5",
 		Args:    takes(1, 1),
 		RunE: a.action(func(ctx context.Context, args []string) error {
@@ -121,7 +133,7 @@ each blob the stores in the order in which they are tried.`,
 
 func printRetrieval(p *printer, plan client.Retrieval, now time.Time) {
 	p.line("%s: %s, %s, rule %s", name(plan.Path), size(plan.Size), plan.State, plan.Rule)
-	if len(plan.Extents) == 0 {
+	if len(plan.Extents) == 0 && plan.Size == 0 {
 		p.line("This %s has no bytes in any blob; the journal on the stores records it.", plan.Kind)
 		return
 	}
@@ -138,4 +150,42 @@ func printRetrieval(p *printer, plan client.Retrieval, now time.Time) {
 		}
 		p.table(rows)
 	}
+	if plan.Rebuild != nil {
+		printRebuild(p, plan.Rebuild)
+	}
+}
+
+func printRebuild(p *printer, rebuild *client.Rebuild) {
+	p.blank()
+	p.line("rebuild in %s; the expected wait is %s", count(len(rebuild.Recipes), "step"), wait(rebuild.WaitSeconds))
+	for i, r := range rebuild.Recipes {
+		p.line("  %d. %s", i+1, shellWords(r.Command))
+		for key, value := range r.Meta.Pairs() {
+			p.line("     with   %s", shellWords([]string{key + "=" + value}))
+		}
+		for _, pin := range r.Pins {
+			p.line("     reads  %s", name(pin.Path))
+		}
+		for _, output := range r.Outputs {
+			p.line("     writes %s", name(output))
+		}
+		if !r.Approved {
+			p.line("     waits for `gemsctl approve`")
+		}
+	}
+	p.line("  the file is then at %s", name(rebuild.Output))
+}
+
+// shellWords writes words so that a shell would read the same ones.
+func shellWords(words []string) string {
+	special := func(r rune) bool {
+		return !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune("_-+=:,./@%", r)
+	}
+	quoted := make([]string, len(words))
+	for i, word := range words {
+		if quoted[i] = word; word == "" || strings.ContainsFunc(word, special) {
+			quoted[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+		}
+	}
+	return strings.Join(quoted, " ")
 }

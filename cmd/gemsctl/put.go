@@ -2,8 +2,11 @@ package main
 
 import (
 	"context"
+	"fmt"
 	"maps"
+	"os"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -13,17 +16,21 @@ import (
 
 func (a *app) putCommand() *cobra.Command {
 	var opts client.UploadOptions
+	var pairs []string
 	cmd := &cobra.Command{
 		Use:   "put SRC PATH",
 		Short: "Store a file or folder",
 		Long: `Store SRC as PATH; a folder's contents go under PATH. put returns once every copy
 that the rule asks for is durable. Run again, it reads only what has changed.
 It exits 1 if a file was left out, and 3 if all are stored but some lack copies.`,
-		Example: `  gemsctl put ./run42 raw/run42
+		Example: `  gemsctl put ./run42 raw/run42 --meta protein=1ubq --meta temperature=300
   gemsctl put /data/scope raw/scope --exclude '*.tmp' --min-age 10m`,
 		Args: takes(2, 2),
 		RunE: a.action(func(ctx context.Context, args []string) (err error) {
 			if opts.Root, err = client.CleanPath(args[1]); err != nil {
+				return err
+			}
+			if opts.Meta, err = client.ParseMeta(pairs); err != nil {
 				return err
 			}
 			need := writing
@@ -43,6 +50,9 @@ It exits 1 if a file was left out, and 3 if all are stored but some lack copies.
 				return err
 			}
 			a.showPut(report, opts)
+			if info, err := os.Stat(args[0]); err == nil && !info.IsDir() && strings.HasSuffix(args[1], "/") && report.Files > 0 {
+				a.note(fmt.Sprintf("the file's path is %q, not a path inside it; for that, write the whole path, %q", opts.Root, opts.Root.Join(client.Path(info.Name()))))
+			}
 			return nil
 		}),
 	}
@@ -51,6 +61,7 @@ It exits 1 if a file was left out, and 3 if all are stored but some lack copies.
 	flags.BoolVar(&opts.FirstCopy, "first-copy", false, "write one copy, queue the rest for repair, and exit 0")
 	flags.BoolVar(&opts.Replace, "replace", false, "let new content replace what a path holds, which is kept as a version")
 	flags.BoolVar(&opts.Checksum, "checksum", false, "reread files even if their size and time are unchanged")
+	flags.StringArrayVar(&pairs, "meta", nil, "give everything stored the metadata `KEY=VALUE`; may be repeated")
 	excludeFlag(cmd, &opts.Exclude)
 	parsedFlag(cmd, &opts.MinAge, "min-age", "skip files changed within the last `DURATION`, such as 10m", config.ParseDuration)
 	dryRunFlag(cmd, &opts.DryRun)
