@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"fmt"
 	"html"
+	"math"
 	"strconv"
 	"strings"
 	"unicode/utf8"
@@ -91,8 +92,8 @@ func (g *Graph) drawEdges(b *bytes.Buffer, l *layout) {
 		to.y -= l.box.y / 2
 		// An edge that passes a box straight below would seem to end there.
 		bow := 0.0
-		if l.labelled && from.x == to.x && to.y-from.y > l.layerGap+1 {
-			bow = l.box.x
+		if l.labelled && from.x == to.x && to.y-from.y > 2*l.layerGap+l.box.y-1 {
+			bow = math.Copysign(l.box.x, l.width/2-from.x)
 		}
 		middle := (from.y + to.y) / 2
 		fmt.Fprintf(b, "<path d=\"M%.1f %.1fC%.1f %.1f %.1f %.1f %.1f %.1f\"/>\n", from.x, from.y, from.x+bow, middle, to.x+bow, middle, to.x, to.y)

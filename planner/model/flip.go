@@ -22,8 +22,11 @@ type search struct {
 	below, above []int
 	trail        []change
 
+	// queue has the files to look at again. Locked files keep their state during
+	// one kick, and the held file during many.
 	queue          []int
 	queued, locked []bool
+	held           int
 	// ifStored and ifEvicted are the working space of a tree.
 	ifStored, ifEvicted []float64
 }
@@ -38,7 +41,7 @@ const noFile = -1
 
 func newSearch(ctx context.Context, n *network) *search {
 	return &search{
-		network: n, ctx: ctx, random: rand.New(rand.NewPCG(1, 1)),
+		network: n, ctx: ctx, held: noFile, random: rand.New(rand.NewPCG(1, 1)),
 		queued: make([]bool, len(n.files)), locked: make([]bool, len(n.files)),
 		ifStored: make([]float64, len(n.files)), ifEvicted: make([]float64, len(n.files)),
 	}

@@ -23,7 +23,7 @@ func (s *search) improve(part []int) {
 		if i > 0 {
 			s.storeAll(part)
 		}
-		s.within(float64(len(orders)+1-i), func() {
+		s.within(float64(len(orders)+3-i), func() {
 			s.descend(order)
 			s.kickEach(part)
 		})
@@ -32,6 +32,7 @@ func (s *search) improve(part []int) {
 		}
 	}
 	s.restore(best)
+	s.within(1.3, func() { s.overturnHubs(part) })
 	for idle := 0; idle < idleKicks*len(part) && !s.spent(); idle++ {
 		if s.kickAround(part[s.random.IntN(len(part))]) {
 			idle = 0
@@ -42,6 +43,34 @@ func (s *search) improve(part []int) {
 
 // idleKicks is how many random kicks for each file may fail in a row.
 const idleKicks = 20
+
+// hubsFirst sorts files by how many others they touch, in case the work runs out.
+func (s *search) hubsFirst(files []int) []int {
+	reach := func(f int) int { return len(s.files[f].consumers) + len(s.tasks[s.files[f].producer].inputs) }
+	return slices.SortedStableFunc(slices.Values(files), func(a, b int) int { return reach(b) - reach(a) })
+}
+
+// overturnHubs flips each of the busiest files, and holds it while the whole part
+// is searched again. That may pay only once every branch has had a kick of its own.
+func (s *search) overturnHubs(part []int) {
+	const hubs = 48
+	for _, f := range s.hubsFirst(part)[:min(hubs, len(part))] {
+		if s.spent() {
+			return
+		}
+		before, cost := s.save(part), s.total(part)
+		s.force(f)
+		s.held, s.locked[f] = f, false
+		s.drain()
+		s.keep()
+		s.within(2, func() { s.kickEach(part) })
+		s.held = noFile
+		s.descend(part)
+		if s.total(part) >= cost {
+			s.restore(before)
+		}
+	}
+}
 
 // descend flips single files until none of them is worth it.
 func (s *search) descend(files []int) {
@@ -58,12 +87,9 @@ func (s *search) descend(files []int) {
 }
 
 // kickEach tries every file on its own, and the outputs and the inputs of every
-// task together, since storing only some of them may save nothing. Files that
-// many tasks read come first, in case the work runs out.
+// task together, since storing only some of them may save nothing.
 func (s *search) kickEach(part []int) {
-	order := slices.Clone(part)
-	reach := func(f int) int { return len(s.files[f].consumers) + len(s.tasks[s.files[f].producer].inputs) }
-	slices.SortStableFunc(order, func(a, b int) int { return reach(b) - reach(a) })
+	order := s.hubsFirst(part)
 	for changed := true; changed; {
 		changed = false
 		for _, f := range order {
@@ -124,6 +150,9 @@ func (s *search) kick(evict bool, files ...int) bool {
 // force flips f and locks it. If that makes a rebuild too long, it first stores the
 // inputs of f's producer and the outputs of its readers.
 func (s *search) force(f int) float64 {
+	if f == s.held {
+		return 0
+	}
 	s.locked[f] = true
 	before := len(s.trail)
 	delta := s.flip(f)
@@ -144,7 +173,7 @@ func (s *search) force(f int) float64 {
 
 func (s *search) store(files []int) (delta float64) {
 	for _, f := range files {
-		if s.evicted[f] && !s.spent() {
+		if s.evicted[f] && f != s.held && !s.spent() {
 			delta += s.flip(f)
 			s.enqueueNeighbours()
 		}
@@ -182,7 +211,7 @@ func (s *search) drain() (delta float64) {
 	for i := 0; i < len(s.queue); i++ {
 		f := s.queue[i]
 		s.queued[f] = false
-		if s.locked[f] || s.work >= s.limit || len(s.trail) > maxTrail {
+		if s.locked[f] || f == s.held || s.work >= s.limit || len(s.trail) > maxTrail {
 			continue
 		}
 		if change := s.flipIfCheaper(f); change < 0 {

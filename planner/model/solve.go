@@ -8,8 +8,8 @@ import (
 // The solver's allowance of work, in steps of a few nanoseconds. It counts steps
 // and not time, so that a busy machine finds the same plan.
 const (
-	baseWork    = 30_000_000
-	workPerFile = 3000
+	baseWork    = 60_000_000
+	workPerFile = 2500
 )
 
 // Solve returns the cheapest plan that it can find for the goal.
