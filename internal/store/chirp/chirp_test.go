@@ -138,15 +138,15 @@ func TestRestartedServerCostsNoCall(t *testing.T) {
 
 func TestFoldersAreMadeAgainButNeverTheRoot(t *testing.T) {
 	s := newSite(t)
-	for _, name := range []string{someName, "blobs/cd/other"} {
+	for i, name := range []string{someName, "blobs/cd/other"} {
 		storetest.Must(t, os.RemoveAll(s.onDisk("blobs")))
 		storetest.Must(t, os.RemoveAll(s.onDisk("tmp")))
-		storetest.Put(t, s, name, []byte("again"))
+		storetest.Must(t, s.tryPut(t, name, 1+i<<22))
 		storetest.Lists(t, s, "", store.MarkerName, name)
 	}
 
 	storetest.Must(t, os.Remove(s.onDisk(store.MarkerName)))
-	for _, size := range []int{0, 1} {
+	for _, size := range []int{0, 1, 4 << 20} {
 		storetest.Fails(t, s.tryPut(t, someName, size), nil, "marker")
 	}
 	storetest.Lists(t, s, "", "blobs/cd/other")
@@ -163,7 +163,9 @@ func TestFoldersAreMadeAgainButNeverTheRoot(t *testing.T) {
 
 func TestFullServerIsStillASourceAndCanBeFreed(t *testing.T) {
 	s := siteWith(t, chirptest.Options{Quota: 200 << 10})
-	storetest.Fails(t, s.tryPut(t, "blobs/cd/big", 1<<20), store.ErrNoRoom)
+	for _, size := range []int{1 << 20, 4 << 20} {
+		storetest.Fails(t, s.tryPut(t, "blobs/cd/big", size), store.ErrNoRoom)
+	}
 	storetest.Lists(t, s, "", store.MarkerName, someName)
 	if space, err := s.Space(t.Context()); err != nil || space.Total != 200<<10 {
 		t.Fatalf("the quota shows as %+v, %v", space, err)
@@ -179,6 +181,7 @@ func TestDenialsAreNeverLosses(t *testing.T) {
 	storetest.Fails(t, s.tryPut(t, someName, 1), store.ErrRefused, "address:127.0.0.1")
 	s.setACL(t, "tmp", readOnly)
 	storetest.Fails(t, s.tryPut(t, someName, 1), store.ErrNoRoom)
+	storetest.Fails(t, s.tryPut(t, someName, 4<<20), store.ErrNoRoom)
 	storetest.Lists(t, s, "", store.MarkerName, someName)
 
 	unreadable := func() {

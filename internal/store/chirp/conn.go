@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	// maxTransfer is the most that one pread or pwrite moves.
+	// maxTransfer is the most that one pread moves.
 	maxTransfer = 16 << 20
 	maxChunk    = 4 << 20
 	// descriptor is what the server gives a connection's only open file. Knowing

@@ -11,12 +11,17 @@ import (
 	"github.com/gems-archive/gems/internal/store"
 )
 
-const claimsFolder = "claims"
+const (
+	claimsFolder = "claims"
+	// From this size a write spends a round trip on putfile, with which the server
+	// writes as it receives. With pwrite it would first buffer everything.
+	streamFrom = 2 << 20
+)
 
 var errNoMarker = errors.New("the marker " + store.MarkerName + " is gone, so the disk is not mounted or was wiped (adopt a blank one with `gemsctl store init`)")
 
-// Put implements store.Store. It takes two round trips: one to write and sync a
-// temporary file, and one to rename it and sync its folder.
+// Put implements store.Store. One round trip writes and syncs a temporary file,
+// and another renames it and syncs its folder.
 func (s *Store) Put(ctx context.Context, name string, body store.Body) error {
 	return s.writeError("write", name, s.call(ctx, name, func(c *conn) error {
 		if len(body.Data) == 0 {
@@ -103,26 +108,50 @@ func (s *Store) discard(ctx context.Context, c *conn, temp string, cause error) 
 	_ = s.pool.use(ctx, unlink)
 }
 
-// write avoids putfile, which waits for leave to send and cannot sync.
+// write fills and syncs a temporary file.
 func (s *Store) write(ctx context.Context, c *conn, name, temp string, body store.Body) error {
-	steps := []step{s.askMarker(c, name), deniedToAll(c.askOpen(s.path(temp), "wcx"))}
-	chunk, offset := min(cmp.Or(body.Chunk, maxChunk), maxChunk), 0
-	for part := range slices.Chunk(body.Data, maxTransfer) {
-		c.send("pwrite", descriptor, len(part), offset)
-		if err := inChunks(ctx, part, chunk, body.Tick, c.out.Write); err != nil {
+	size := len(body.Data)
+	sendBody := func() error {
+		return inChunks(ctx, body.Data, min(cmp.Or(body.Chunk, maxChunk), maxChunk), body.Tick, c.out.Write)
+	}
+	written := func() error {
+		n, err := c.reply().count(size)
+		if err == nil && n < size {
+			// A write to a file ends early only at a limit.
+			return noSpace
+		}
+		return err
+	}
+	marked := s.askMarker(c, name)
+	if size < streamFrom {
+		created := deniedToAll(c.askOpen(s.path(temp), "wcx"))
+		c.send("pwrite", descriptor, size, 0)
+		if err := sendBody(); err != nil {
 			return err
 		}
-		offset += len(part)
-		steps = append(steps, func() error {
-			n, err := c.reply().count(len(part))
-			if err == nil && n < len(part) {
-				// A write to a file ends early only at a limit.
-				return noSpace
-			}
-			return err
-		})
+		return all(marked, created, written, c.ask("fsync", descriptor), c.ask("close", descriptor))()
 	}
-	return all(append(steps, c.ask("fsync", descriptor), c.ask("close", descriptor))...)()
+	// Bytes that the server has not agreed to take would be read as requests.
+	agreed := deniedToAll(c.ask("putfile", s.path(temp), fileMode, size))
+	if err := marked(); err != nil {
+		// The server may be waiting for them, so the connection is given up.
+		return s.abandon(name, err)
+	}
+	if err := agreed(); err != nil {
+		return err
+	}
+	if err := sendBody(); err != nil {
+		return err
+	}
+	return all(written, c.askSync(s.path(temp), "r"))()
+}
+
+// abandon makes an error one after which the connection is not used again.
+func (s *Store) abandon(name string, err error) error {
+	if inStep(err) {
+		return final{s.writeError("write", name, err)}
+	}
+	return err
 }
 
 // publish makes a name's folders, queues the request that creates it, and syncs.
