@@ -123,7 +123,8 @@ func (g *grid) addRow(row gridRow, members []node) error {
 		case '{', '[':
 			return fmt.Errorf("line %d: %q holds a list or an object; a value is text, a number, true or false", m.line, m.name)
 		case '"':
-			c.value = client.TextValue(m.text)
+			// JSON has no dates, so those are spelled as freely as in CSV.
+			c.value, c.typed = client.TextValue(m.text), readDate(m.text) == [2]string{}
 		}
 		if m.kind != 'n' && m.text != "" {
 			row.cells = append(row.cells, c)

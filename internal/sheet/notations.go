@@ -9,6 +9,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/text/width"
+
 	"github.com/gems-archive/gems/client"
 )
 
@@ -61,8 +63,15 @@ var (
 
 // readNumber reads with a decimal point, and with a decimal comma.
 func readNumber(text string) [2]string {
+	text = typography.Replace(width.Fold.String(text))
+	// Accounts write (1.50) or 1.50-. Without a fraction that could as well be a label.
+	if digits, ok := strings.CutSuffix(text, "-"); ok && strings.ContainsAny(text, ".,") {
+		text = "-" + digits
+	} else if strings.HasPrefix(text, "(") && strings.HasSuffix(text, ")") && strings.Contains(text, ".") {
+		text = "-" + text[1:len(text)-1]
+	}
 	// A plus before many digits begins a telephone number.
-	if text = typography.Replace(text); len(text) < 8 || strings.ContainsAny(text, ".,") {
+	if len(text) < 8 || strings.ContainsAny(text, ".,") {
 		text = strings.TrimPrefix(text, "+")
 	}
 	withPoint := func(text string) string {
@@ -92,7 +101,7 @@ func readDate(text string) (as [2]string) {
 	if len(text) < len("1/2/27") || !strings.ContainsAny(text, "0123456789") || client.ParseValue(text).Type == client.TypeNumber {
 		return as
 	}
-	parts := dateAndTime().FindStringSubmatch(typography.Replace(text))
+	parts := dateAndTime().FindStringSubmatch(typography.Replace(width.Fold.String(text)))
 	if parts == nil {
 		return as
 	}

@@ -61,6 +61,8 @@ func TestDoubtfulTables(t *testing.T) {
 		{"path;n\na;1,234", Options{Decimal: Comma}, `{"n":1.234}`},
 		{"path;n;m\na;1,234;0,5", Options{}, `{"m":0.5,"n":1.234}`},
 		{"path,n\na,1.234", Options{}, `{"n":1.234}`},
+		{"path,n\na,(1.5)\nb,２.５-", Options{}, `a {"n":-1.5}` + "\n" + `b {"n":-2.5}`},
+		{`{"a": {"d": "25.03.2024", "lot": "12"}}`, Options{}, `{"d":"2024-03-25","lot":"12"}`},
 		{"path,n\na,1,5", Options{}, `line 2: "5" is in column 3`},
 		{"path,n\na,\"1,5\"", Options{Text: []string{"N"}}, `{"n":"1,5"}`},
 		{"path,id,v\na,007,1.2.10\nb,\"=\"\"12\"\"\",1.10", Options{}, `a {"id":"007","v":"1.2.10"}` + "\n" + `b {"id":"12","v":1.10}`},

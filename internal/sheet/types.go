@@ -67,7 +67,27 @@ func (g *grid) giveTypes(opts Options) error {
 			}
 		}
 	}
+	for _, key := range slices.Sorted(maps.Keys(g.columns)) {
+		g.doubt(key, g.columns[key])
+	}
 	return nil
+}
+
+// doubt points out a column whose type a program may have changed on the way out.
+func (g *grid) doubt(key string, cells []*cell) {
+	// Spreadsheets count days from 1900; these are 1982 and 2064.
+	const firstDay, lastDay = 30_000, 60_000
+	quoted, serial := true, strings.Contains(strings.ToLower(key), "dat") || strings.EqualFold(key, "day")
+	for _, c := range cells {
+		n, _ := c.value.Magnitude()
+		quoted = quoted && c.typed && c.value.Type == client.TypeText && client.ParseValue(c.value.Text).Type == client.TypeNumber
+		serial = serial && c.value.Type == client.TypeNumber && n > firstDay && n < lastDay
+	}
+	if first := cells[0]; quoted {
+		g.note("line %d: %q in column %q is in quotes, so it is text; remove them to compare it as a number", first.line, first.value.Text, key)
+	} else if serial {
+		g.note("line %d: %s in column %q is kept as a number; if it is a date, format the column as dates and save again", first.line, first.value.Text, key)
+	}
 }
 
 // readColumns converts the columns that are mostly in a notation, and takes them out of untyped.
