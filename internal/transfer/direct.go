@@ -74,6 +74,10 @@ func (r *Route) Take() bool {
 		r.trying = true
 		return free
 	}
+	if r.Source.Priced {
+		// Streaming is what it charges for.
+		return true
+	}
 	r.copies++
 	faster := r.streamed == 0 || r.direct <= r.streamed
 	return faster != (r.copies%retrialEvery == 0 || r.streamed == 0 && r.copies == 2)

@@ -26,7 +26,6 @@ func command(t testing.TB, s *miniotest.Server) (*exec.Cmd, error) {
 	process := exec.Command("weed", "-logtostderr", "server", "-dir=.",
 		// By default it takes the host's outside address, and serves an Iceberg catalog too.
 		"-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.telemetry=false", "-master.peers=none",
-		"-master.electionTimeout=200ms", "-master.heartbeatInterval=50ms",
 		"-s3", "-s3.port="+port, "-s3.port.iceberg=0", "-s3.iam=false", "-s3.localSocket=s3.sock", "-filer.localSocket=filer.sock",
 		// Each bucket takes several volumes.
 		"-master.volumeSizeLimitMB=64", "-volume.max=1000", "-volume.minFreeSpace=0", "-volume.preStopSeconds=0")
@@ -45,6 +44,6 @@ func command(t testing.TB, s *miniotest.Server) (*exec.Cmd, error) {
 		}
 	}
 	process.Dir = s.DataDir
-	process.Env = []string{"AWS_ACCESS_KEY_ID=" + s.AccessKey, "AWS_SECRET_ACCESS_KEY=" + s.SecretKey, "HOME=" + s.DataDir, "TMPDIR=" + s.DataDir}
+	process.Env = []string{"AWS_ACCESS_KEY_ID=" + s.AccessKey, "AWS_SECRET_ACCESS_KEY=" + s.SecretKey, "HOME=" + s.DataDir, "TMPDIR=" + s.DataDir, "WEED_MASTER_VOLUME_GROWTH_COPY_1=1"}
 	return process, nil
 }
