@@ -169,6 +169,7 @@ type TrialRequest struct {
 
 // TrialResult is one file's trial. Reason explains any Proof but Sealed.
 type TrialResult struct {
+	ID     FileID `json:"id"`
 	Path   Path   `json:"path"`
 	Recipe FileID `json:"recipe"`
 	Proof  Proof  `json:"proof"`
@@ -178,13 +179,17 @@ type TrialResult struct {
 // ApproveRequest names recipes. All approves every one that waits.
 type ApproveRequest struct {
 	Recipes []FileID `json:"recipes,omitempty"`
+	// Entries names journal entries that only a pool has, as EPOCH-SEQ.
+	Entries []string `json:"entries,omitempty"`
 	All     bool     `json:"all,omitzero"`
 }
 
 // ApproveReport counts what was approved, and what still waits.
 type ApproveReport struct {
-	Approved int64 `json:"approved"`
-	Pending  int64 `json:"pending"`
+	Approved        int64          `json:"approved"`
+	Pending         int64          `json:"pending"`
+	ApprovedEntries int64          `json:"approved_entries"`
+	PendingEntries  []PendingEntry `json:"pending_entries,omitempty"`
 }
 
 // LineageRequest names a file or folder.
@@ -242,8 +247,8 @@ type Forecast struct {
 	WaitSeconds float64 `json:"wait_seconds"`
 }
 
-// Rebuild says how to make a file again: run the Steps in order, each in a folder
-// that has its Pins. The last one leaves the file at Output.
+// Rebuild says how to make a file again: run the Recipes in order, each in a folder
+// that has its Pins, among which are the contents of its folders. The last one leaves the file at Output.
 type Rebuild struct {
 	Forecast
 	Recipes []Recipe `json:"recipes"`
@@ -257,7 +262,7 @@ type PinRequest struct {
 	Unpin bool `json:"unpin,omitzero"`
 }
 
-// PinReport counts the files whose pin changed, and those that were stored again.
+// PinReport counts the files there that have a recipe, and those that were stored again.
 type PinReport struct {
 	Files         int64       `json:"files"`
 	RestoredFiles int64       `json:"restored_files"`

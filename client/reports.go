@@ -195,7 +195,8 @@ type RepairReport struct {
 	Copies   int64 `json:"copies"`
 	Failures int64 `json:"failures"`
 	// RebuiltFiles had lost every copy, and were made again from their recipes.
-	RebuiltFiles int64 `json:"rebuilt_files,omitzero"`
+	RebuiltFiles int64       `json:"rebuilt_files,omitzero"`
+	NotRebuilt   []FileError `json:"not_rebuilt,omitempty"`
 	Health
 	Remaining []Problem `json:"remaining,omitempty"`
 }

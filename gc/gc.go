@@ -29,7 +29,9 @@ type Options struct {
 	Scheduled bool
 	// MovesOnly passes only finish drains and moves, and shed under pressure.
 	MovesOnly bool
-	Progress  client.ProgressFunc
+	// UnusedOnly passes only free the bytes that no record uses.
+	UnusedOnly bool
+	Progress   client.ProgressFunc
 }
 
 // Collector runs passes, one at a time.
@@ -76,6 +78,8 @@ func (c *Collector) Run(ctx context.Context, opts Options) (client.GCReport, err
 	steps := []func(context.Context) error{p.expire, p.repack, p.compact, p.sweep, p.trim, p.clearUploads}
 	if opts.MovesOnly {
 		steps = []func(context.Context) error{p.sweep, p.trim}
+	} else if opts.UnusedOnly {
+		steps = []func(context.Context) error{p.repack, p.compact, p.sweep}
 	}
 	var failed error
 	for i := 0; i < len(steps) && err == nil; i++ {
@@ -109,6 +113,19 @@ func Blocked(facts metadb.Facts, v *fleet.View) error {
 		}
 	}
 	return nil
+}
+
+// MayDelete says why a pass would delete nothing, or is nil.
+func (c *Collector) MayDelete(ctx context.Context) error {
+	v, err := c.archive.Fleet.View(ctx)
+	if err != nil {
+		return err
+	}
+	facts, err := c.archive.Facts(ctx)
+	if err == nil && len(facts.Rivals) > 0 {
+		return archive.RivalError(facts.Rivals)
+	}
+	return cmp.Or(err, Blocked(facts, v))
 }
 
 func (p *pass) guard(ctx context.Context, v *fleet.View) error {

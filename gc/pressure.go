@@ -46,13 +46,34 @@ func stuck(s *archive.Survey, g metadb.Group) bool {
 	return g.Leaving != 0
 }
 
-func relieve(tx *metadb.Tx, s *archive.Survey, id policies.StoreID) {
+// Squeezed is the stores that are too full and have irreplaceable data with
+// nowhere to go, and the bytes that they have too many.
+func Squeezed(s *archive.Survey) (stores policies.Set, excess int64) {
+	for id := range s.InService().All() {
+		cornered := func(g metadb.Group) bool {
+			return !g.Journal && len(g.Demands) > 0 && g.Good.Has(id) && !s.Derivable(g.Holding) &&
+				len(destinations(s, metadb.Blob{Holding: g.Holding, Size: g.MeanSize()}, id)) == 0
+		}
+		if over := excessOn(s, id); s.Stores[id].Fullness(0) > policies.ShedAbove && over > 0 && slices.ContainsFunc(s.Groups, cornered) {
+			stores, excess = stores|policies.Only(id), excess+over
+		}
+	}
+	return stores, excess
+}
+
+// excessOn is what has to leave a store besides what is on its way out.
+func excessOn(s *archive.Survey, id policies.StoreID) int64 {
 	excess := s.Stores[id].Used - int64(policies.FillTo*float64(s.Stores[id].Limit))
 	for _, g := range s.Groups {
 		if len(g.Demands) == 0 && g.Present().Has(id) || g.Leaving.Has(id) {
 			excess -= g.Bytes
 		}
 	}
+	return excess
+}
+
+func relieve(tx *metadb.Tx, s *archive.Survey, id policies.StoreID) {
+	excess := excessOn(s, id)
 	for _, b := range movable(tx.Reader, s, id) {
 		if excess <= 0 {
 			return

@@ -3,10 +3,8 @@ package gc
 import (
 	"context"
 	"fmt"
-	"sync"
 
 	"github.com/dustin/go-humanize"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/gems-archive/gems/client"
 	"github.com/gems-archive/gems/internal/archive"
@@ -144,33 +142,12 @@ func (p *pass) reread(ctx context.Context, blobs []metadb.Blob) (map[metadb.Blob
 	if err != nil {
 		return nil, err
 	}
-	proven := map[metadb.BlobID]policies.Set{}
-	var mu sync.Mutex
-	var stores errgroup.Group
-	for _, link := range v.Links(v.Reachable) {
-		var kept []metadb.Blob
-		for _, b := range blobs {
-			if t := v.Trim(b.Holding, b.Size); t.All() != 0 && t.Keep.Has(link.ID) {
-				kept = append(kept, b)
-			}
+	return p.Prove(ctx, v, blobs, func(b metadb.Blob) policies.Set {
+		if t := v.Trim(b.Holding, b.Size); t.All() != 0 {
+			return t.Keep
 		}
-		stores.Go(func() error {
-			findings, err := p.Check(ctx, link, kept, archive.Reread)
-			// Bytes from an address that leads to another store prove nothing about this one.
-			if err != nil || len(kept) == 0 || !p.Fleet.Confirm(ctx, link) {
-				return err
-			}
-			mu.Lock()
-			defer mu.Unlock()
-			for _, f := range findings {
-				if f.State == metadb.Good {
-					proven[f.Blob] |= policies.Only(link.ID)
-				}
-			}
-			return nil
-		})
-	}
-	return proven, stores.Wait()
+		return 0
+	})
 }
 
 // HasMoves reports whether a pass with MovesOnly would delete anything.

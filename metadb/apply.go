@@ -6,7 +6,6 @@ import (
 	"github.com/gems-archive/gems/client"
 	"github.com/gems-archive/gems/internal/blob"
 	"github.com/gems-archive/gems/internal/journal"
-	"github.com/gems-archive/gems/policies"
 )
 
 // Apply changes the catalog as a journal entry says. It is the only way that
@@ -136,13 +135,14 @@ type placing struct {
 	entry BlobID
 	kind  int
 	size  int64
+	meta  int64
 }
 
 func (r *Reader) placings(where string, args ...any) []placing {
 	var all []placing
 	var p placing
-	r.each(`SELECT id, entry, kind, size, unit, rule, copies, shelf FROM files WHERE `+where, args, func() { all = append(all, p) },
-		(*int64)(&p.id), (*int64)(&p.entry), &p.kind, &p.size, (*int64)(&p.unit), &p.demand.Rule, &p.demand.Copies, &p.shelf)
+	r.each(`SELECT id, entry, kind, size, unit, rule, copies, shelf, meta FROM files WHERE `+where, args, func() { all = append(all, p) },
+		(*int64)(&p.id), (*int64)(&p.entry), &p.kind, &p.size, (*int64)(&p.unit), &p.demand.Rule, (*counts)(&p.demand), &p.shelf, &p.meta)
 	return all
 }
 
@@ -150,6 +150,12 @@ func (tx *Tx) remove(records []placing) {
 	for _, p := range records {
 		if kinds[p.kind] != client.KindFolder {
 			tx.count(p.tallyKey, -1, -p.size)
+		}
+		if p.meta != 0 {
+			tx.metas[p.meta] = true
+		}
+		if shelves[p.shelf] == client.Recipes {
+			tx.unindexRecipe(p.id)
 		}
 		if p.unit < 0 {
 			tx.redemand(column[BlobID](tx.Reader, `DELETE FROM segments WHERE file = ? RETURNING blob`, p.id)...)
@@ -161,38 +167,67 @@ func (tx *Tx) remove(records []placing) {
 }
 
 func (a *applier) insert(files []journal.File, outdated map[client.FileID]bool) {
-	const columns = 17
+	if len(outdated) > 0 {
+		files = slices.DeleteFunc(slices.Clone(files), func(f journal.File) bool { return outdated[f.ID] })
+	}
+	if len(files) == 0 {
+		return
+	}
+	names, columns := `id, path, kind, shelf, size, sha256, mode, uid, gid, mtime, mtime_ns, target, copies, added, retired, unit, start`, 17
+	// Most chunks do without the last three columns, and each column costs time.
+	var metas []int64
+	if slices.ContainsFunc(files, func(f journal.File) bool { return f.Meta != "" || extraOf(&f) != extra{} }) {
+		texts := make([]client.Meta, len(files))
+		for i := range files {
+			texts[i] = files[i].Meta
+		}
+		names, columns, metas = names+`, meta, recipe, extra`, columns+3, a.internMetas(texts)
+	}
+	a.widenSpans(files, metas)
 	args := append(make([]any, 0, 2+columns*len(files)), a.rule, int64(a.entry.ID))
 	for i := range files {
 		f := &files[i]
-		if outdated[f.ID] {
-			continue
-		}
-		key := tallyKey{demand: policies.Demand{Rule: a.rule, Copies: f.Copies}, shelf: slices.Index(shelves, f.Shelf)}
-		var start int64
-		if len(f.Extents) == 1 {
-			key.unit, start = Unit(a.blobs[f.Extents[0].Blob]), f.Extents[0].Offset
-		} else if len(f.Extents) > 1 {
-			key.unit = Unit(-f.ID)
-			for position, x := range f.Extents {
-				a.exec(`INSERT INTO segments VALUES (?, ?, ?)`, f.ID, position, a.blobs[x.Blob])
-				a.redemand(a.blobs[x.Blob])
-			}
-		}
-		if f.Kind != client.KindFolder {
-			a.count(key, 1, f.Size)
-		}
+		key, start := a.place(f)
 		var target any
 		if f.Target != "" {
 			target = string(f.Target)
 		}
 		args = append(args, int64(f.ID), string(f.Path), int64(slices.Index(kinds, f.Kind)), int64(key.shelf), f.Size, f.SHA256[:],
 			int64(f.Mode), int64(f.UID), int64(f.GID), f.MTime.Unix(), int64(f.MTime.Nanosecond()), target,
-			int64(f.Copies), nanos(f.Added), nanos(f.Retired), int64(key.unit), start)
+			packCounts(key.demand), nanos(f.Added), nanos(f.Retired), int64(key.unit), start)
+		if metas != nil {
+			var rare any
+			if x := extraOf(f); x != (extra{}) {
+				rare = a.encode(x)
+			}
+			args = append(args, metas[i], int64(f.Made.Recipe), rare)
+		}
 	}
-	if rows := (len(args) - 2) / columns; rows > 0 {
-		// OR FAIL spares SQLite a statement journal; any failure rolls back the transaction.
-		a.exec(`INSERT OR FAIL INTO files (rule, entry, id, path, kind, shelf, size, sha256, mode, uid, gid, mtime, mtime_ns, target, copies, added, retired, unit, start)
-			VALUES `+placeholders("(?1,?2,"+placeholders("?", columns)+")", rows), args...)
+	// OR FAIL spares SQLite a statement journal; any failure rolls back the transaction.
+	a.exec(`INSERT OR FAIL INTO files (rule, entry, `+names+`) VALUES `+placeholders("(?1,?2,"+placeholders("?", columns)+")", len(files)), args...)
+}
+
+// place counts a record, and enters its segments or what its recipe needs. It
+// returns where the record's bytes are.
+func (a *applier) place(f *journal.File) (key tallyKey, start int64) {
+	key = tallyKey{demand: demandOf(a.rule, f), shelf: slices.Index(shelves, f.Shelf)}
+	switch {
+	case f.Evicted:
+		key.unit = Evicted
+	case len(f.Extents) == 1:
+		key.unit, start = Unit(a.blobs[f.Extents[0].Blob]), f.Extents[0].Offset
+	case len(f.Extents) > 1:
+		key.unit = Unit(-f.ID)
+		for position, x := range f.Extents {
+			a.exec(`INSERT INTO segments VALUES (?, ?, ?)`, f.ID, position, a.blobs[x.Blob])
+			a.redemand(a.blobs[x.Blob])
+		}
 	}
+	if f.Kind != client.KindFolder {
+		a.count(key, 1, f.Size)
+	}
+	if f.Recipe != nil {
+		a.indexRecipe(f.ID, f.Recipe)
+	}
+	return key, start
 }

@@ -79,7 +79,7 @@ const (
 	Lapsed
 )
 
-const classOf = `CASE WHEN shelf = 0 THEN 0 WHEN retired > iif(shelf = 1, ?1, ?2) THEN 1 ELSE 2 END`
+const classOf = `CASE WHEN shelf = 0 THEN 0 WHEN shelf = 3 OR retired > iif(shelf = 1, ?1, ?2) OR id IN (` + held + `) THEN 1 ELSE 2 END`
 
 // Share is the files of one folder, demand, class and unit.
 type Share struct {
@@ -99,9 +99,9 @@ func (r *Reader) Shares(folder client.Path, e Expiry) []Share {
 	var s Share
 	r.each(`SELECT CASE WHEN path = ?5 THEN '.' WHEN path < ?3 OR path >= ?4 THEN '' WHEN instr(rest, x'2f') = 0 THEN '.'
 			ELSE substr(rest, 1, instr(rest, x'2f') - 1) END, rule, copies, `+classOf+`, unit, count(*), sum(size)
-		FROM (SELECT *, substr(CAST(path AS BLOB), length(CAST(?3 AS BLOB)) + 1) AS rest FROM files WHERE kind != 2) GROUP BY 1, 2, 3, 4, 5`,
+		FROM (SELECT *, substr(CAST(path AS BLOB), length(CAST(?3 AS BLOB)) + 1) AS rest FROM files WHERE kind != 2 AND shelf < 3) GROUP BY 1, 2, 3, 4, 5`,
 		[]any{nanos(e.Trash), nanos(e.Versions), from, to, folder}, func() { shares = append(shares, s) },
-		(*string)(&s.Child), &s.Demand.Rule, &s.Demand.Copies, &s.Class, &s.Unit, &s.Files, &s.Bytes)
+		(*string)(&s.Child), &s.Demand.Rule, (*counts)(&s.Demand), &s.Class, &s.Unit, &s.Files, &s.Bytes)
 	return shares
 }
 

@@ -94,7 +94,8 @@ func (db *DB) migrate(ctx context.Context) error {
 	var current int
 	// A new catalog has no such table yet; goose reports any other trouble below.
 	_ = db.reader.QueryRowContext(ctx, `SELECT max(version_id) FROM goose_db_version`).Scan(&current)
-	switch latest := len(provider.ListSources()); {
+	sources := provider.ListSources()
+	switch latest := int(sources[len(sources)-1].Version); {
 	case current > latest:
 		return fmt.Errorf("its schema is version %d and this release knows %d; upgrade gems", current, latest)
 	case current < latest:

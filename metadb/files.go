@@ -15,11 +15,12 @@ import (
 // The catalog stores a kind or a shelf as its place in these lists.
 var (
 	kinds   = []client.Kind{client.KindFile, client.KindLink, client.KindFolder}
-	shelves = []client.Shelf{client.Live, client.Trash, client.Version}
+	shelves = []client.Shelf{client.Live, client.Trash, client.Version, client.Recipes}
 )
 
 // Unit is what a file's safety depends on. It is the BlobID of a file with one
-// extent, negative for a file with several, and zero for one with none.
+// extent, negative for a file with several, and zero for one with none,
+// unless that is Evicted.
 type Unit int64
 
 // Record is a file as the catalog has it. Its Extents are filled in by Locate.
@@ -32,24 +33,34 @@ type Record struct {
 }
 
 // Demand is what the record wants of its blobs.
-func (r Record) Demand() policies.Demand { return policies.Demand{Rule: r.Rule, Copies: r.Copies} }
+func (r Record) Demand() policies.Demand { return demandOf(r.Rule, &r.File) }
+
+func demandOf(rule string, f *journal.File) policies.Demand {
+	return policies.Demand{Rule: rule, Copies: f.Copies, Floor: f.Floor, Derived: f.Made.Proof.Holds()}
+}
 
 func fileArg(id client.FileID) any { return int64(id) }
 func pathArg(p client.Path) any    { return string(p) }
 
 func (r *Reader) records(into []Record, where string, args ...any) []Record {
 	var f Record
-	var kind, shelf, mode, uid, gid, seconds, nanoseconds, copies, added, retired int64
-	var hash, target sql.RawBytes
-	r.each(`SELECT id, path, kind, shelf, size, sha256, mode, uid, gid, mtime, mtime_ns, target, rule, copies, added, retired, entry, unit, start
-		FROM files WHERE `+where, args, func() {
+	var kind, shelf, mode, uid, gid, seconds, nanoseconds, added, retired int64
+	var hash, target, rare sql.RawBytes
+	var wanted counts
+	r.each(`SELECT id, path, kind, shelf, size, sha256, mode, uid, gid, mtime, mtime_ns, target, rule, copies, added, retired, entry, unit, start,
+		`+metaText+`, extra FROM files WHERE `+where, args, func() {
 		copy(f.SHA256[:], hash)
-		f.Kind, f.Shelf, f.Target, f.Copies = kinds[kind], shelves[shelf], client.Path(target), int(copies)
+		f.Kind, f.Shelf, f.Target, f.Copies = kinds[kind], shelves[shelf], client.Path(target), wanted.Copies
+		var x extra
+		if len(rare) > 0 {
+			x = decode[extra](r, string(rare))
+		}
+		f.Made, f.Pinned, f.Recipe, f.Floor, f.Evicted = x.Made, x.Pinned, x.Recipe, wanted.Floor, f.Unit == Evicted
 		f.Mode, f.UID, f.GID = uint32(mode), uint32(uid), uint32(gid)
 		f.MTime, f.Added, f.Retired = time.Unix(seconds, nanoseconds).UTC(), moment(added), moment(retired)
 		into = append(into, f)
 	}, (*int64)(&f.ID), (*string)(&f.Path), &kind, &shelf, &f.Size, &hash, &mode, &uid, &gid, &seconds, &nanoseconds, &target,
-		&f.Rule, &copies, &added, &retired, (*int64)(&f.Entry), (*int64)(&f.Unit), &f.start)
+		&f.Rule, &wanted, &added, &retired, (*int64)(&f.Entry), (*int64)(&f.Unit), &f.start, (*string)(&f.Meta), &rare)
 	return into
 }
 
@@ -135,9 +146,9 @@ func (r *Reader) Packed(hashes []blob.Hash) []Record {
 }
 
 // Expired returns a page of the records that left the live shelf for this one
-// no later than a time.
+// no later than a time, and that no evicted file is made from.
 func (r *Reader) Expired(shelf client.Shelf, by time.Time, limit int) []client.FileID {
-	return column[client.FileID](r, `SELECT id FROM files WHERE shelf = ? AND shelf > 0 AND retired <= ? LIMIT ?`, slices.Index(shelves, shelf), nanos(by), limit)
+	return column[client.FileID](r, `SELECT id FROM files WHERE shelf = ? AND shelf > 0 AND retired <= ? AND id NOT IN (`+held+`) LIMIT ?`, slices.Index(shelves, shelf), nanos(by), limit)
 }
 
 // Misruled looks at a page of records, and returns those whose rule is not the
@@ -161,12 +172,17 @@ func (r *Reader) Contested() []Record {
 		AND EXISTS (SELECT 1 FROM files o WHERE o.path = files.path AND o.shelf = 0 AND o.id != files.id) ORDER BY path, added DESC, id DESC`)
 }
 
+// Unheld picks out the records that no evicted file is made from.
+func (r *Reader) Unheld(ids []client.FileID) []client.FileID {
+	return column[client.FileID](r, `SELECT value FROM json_each(?) WHERE value NOT IN (`+held+`)`, r.encodeIDs(ids))
+}
+
 // VersionedAt lists every record, on any shelf, at those of the paths that have earlier versions.
 func (r *Reader) VersionedAt(paths []client.Path) []Record {
 	var records []Record
 	if scalar[bool](r, `SELECT EXISTS (SELECT 1 FROM files WHERE shelf = 2 AND shelf > 0)`) {
 		inChunks(paths, pathArg, func(marks string, args []any) {
-			records = r.records(records, `path IN (SELECT path FROM files WHERE path IN (`+marks+`) AND +shelf = 2)`, args...)
+			records = r.records(records, `path IN (SELECT path FROM files WHERE path IN (`+marks+`) AND +shelf = 2) AND +shelf < 3`, args...)
 		})
 	}
 	return records

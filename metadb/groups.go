@@ -68,15 +68,17 @@ type Total struct {
 }
 
 // Totals covers every file and link.
-func (r *Reader) Totals() []Total {
+func (r *Reader) Totals() []Total { return r.totals(`totals WHERE files > 0`) }
+
+func (r *Reader) totals(from string) []Total {
 	var totals []Total
 	var t Total
 	var shape string
 	var shelf int
-	r.each(`SELECT shape, rule, copies, shelf, files, bytes FROM totals WHERE files > 0`, nil, func() {
+	r.each(`SELECT shape, rule, copies, shelf, files, bytes FROM `+from, nil, func() {
 		t.Shape, t.Shelf = decode[Shape](r, shape), shelves[shelf]
 		totals = append(totals, t)
-	}, &shape, &t.Demand.Rule, &t.Demand.Copies, &shelf, &t.Files, &t.Bytes)
+	}, &shape, &t.Demand.Rule, (*counts)(&t.Demand), &shelf, &t.Files, &t.Bytes)
 	return totals
 }
 

@@ -21,6 +21,8 @@ type Tx struct {
 	boosts map[BlobID]bool
 	// damaged has the bytes that each store was found to have lost.
 	damaged map[policies.StoreID]int64
+	// metas has the sets of metadata that removed records used.
+	metas map[int64]bool
 }
 
 type tallyKey struct {
@@ -32,7 +34,7 @@ type tallyKey struct {
 type tally struct{ files, bytes int64 }
 
 func newTx(r *Reader, now time.Time) *Tx {
-	return &Tx{Reader: r, now: now, dirty: map[BlobID]bool{}, deltas: map[tallyKey]tally{}, boosts: map[BlobID]bool{}, damaged: map[policies.StoreID]int64{}}
+	return &Tx{Reader: r, now: now, dirty: map[BlobID]bool{}, deltas: map[tallyKey]tally{}, boosts: map[BlobID]bool{}, damaged: map[policies.StoreID]int64{}, metas: map[int64]bool{}}
 }
 
 func (tx *Tx) recount(ids ...BlobID) {
@@ -59,7 +61,7 @@ func (tx *Tx) settle() {
 	for key, delta := range tx.deltas {
 		tx.exec(`INSERT INTO tallies (unit, rule, copies, shelf, files, bytes) VALUES (?, ?, ?, ?, ?, ?)
 			ON CONFLICT DO UPDATE SET files = files + excluded.files, bytes = bytes + excluded.bytes`,
-			key.unit, key.demand.Rule, key.demand.Copies, key.shelf, delta.files, delta.bytes)
+			key.unit, key.demand.Rule, packCounts(key.demand), key.shelf, delta.files, delta.bytes)
 		reshape[key.unit] = true
 	}
 	for unit := range reshape {
@@ -90,6 +92,8 @@ func (tx *Tx) settle() {
 	for id, bytes := range tx.damaged {
 		tx.ChangeStore(id, func(s *Store) { s.History.Damaged += bytes })
 	}
+	tx.releaseMetas(slices.Collect(maps.Keys(tx.metas)))
+	clear(tx.metas)
 	clear(tx.damaged)
 	clear(tx.deltas)
 	clear(tx.dirty)
@@ -166,6 +170,6 @@ func (r *Reader) usedWhole(id BlobID) bool {
 func (r *Reader) demands(query string, id BlobID) []policies.Demand {
 	var demands []policies.Demand
 	var d policies.Demand
-	r.each(query, []any{id}, func() { demands = append(demands, d) }, &d.Rule, &d.Copies)
+	r.each(query, []any{id}, func() { demands = append(demands, d) }, &d.Rule, (*counts)(&d))
 	return demands
 }

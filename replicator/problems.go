@@ -76,7 +76,16 @@ func Problems(r *metadb.Reader, s *archive.Survey, totals []metadb.Total, listin
 			problems[worst].Bytes += t.Bytes
 		}
 	}
-	return problems
+	// Nothing can be copied to help them, so they rank right behind what is lost.
+	lost := 0
+	for lost < len(problems) && problems[lost].Kind == client.ProblemLost {
+		lost++
+	}
+	stranded := s.EvictionProblems(listing.Paths)
+	for i := 0; i < len(stranded) && len(problems) > 0; i++ {
+		stranded[i].Priority = problems[min(lost, len(problems)-1)].Priority
+	}
+	return slices.Insert(problems, lost, stranded...)
 }
 
 // bystander reports whether files only share a blob with those whose rule is not met.

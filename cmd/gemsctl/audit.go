@@ -42,11 +42,20 @@ func printAudit(p *printer, report client.AuditReport) {
 	var notes []string
 	for _, s := range report.Stores {
 		rows = append(rows, []string{
-			s.Name, humanize.Comma(s.Checked), size(s.VerifiedBytes), humanize.Comma(s.Missing),
+			s.Name, humanize.Comma(s.Checked), size(s.VerifiedBytes - s.RemoteBytes), humanize.Comma(s.Missing),
 			humanize.Comma(s.Corrupt), humanize.Comma(s.Unreachable), humanize.Comma(s.Unknown),
 		})
 		if s.Error != "" {
 			notes = append(notes, s.Name+": "+s.Error)
+		}
+		if s.RemoteBytes > 0 {
+			notes = append(notes, s.Name+": hashed another "+size(s.RemoteBytes)+" itself, which did not cross the network")
+		}
+		if s.FalseHashes {
+			notes = append(notes, s.Name+": once gave a false hash, so all its copies are reread")
+		}
+		if s.Cold > 0 {
+			notes = append(notes, fmt.Sprintf("%s: %s in cold storage, which count, but cannot be verified until restored", s.Name, count(s.Cold, "copy")))
 		}
 		if s.Sampled {
 			notes = append(notes, s.Name+": only sampled, as reading it costs money; --priced rereads it all")
@@ -54,6 +63,12 @@ func printAudit(p *printer, report client.AuditReport) {
 		for _, unknown := range s.UnknownNames {
 			notes = append(notes, fmt.Sprintf("%s: %s is unknown and is left alone", s.Name, name(unknown)))
 		}
+	}
+	if report.RestoredFiles > 0 {
+		notes = append(notes, "Stored "+count(report.RestoredFiles, "evicted file")+" again, because a host program that makes them has changed.")
+	}
+	for _, f := range report.Stranded {
+		notes = append(notes, name(f.Path)+" is evicted, and "+f.Reason)
 	}
 	p.table(rows)
 	p.list("Notes", notes)
@@ -83,6 +98,12 @@ done now. "audit" finds new ones. Exits as status would.`,
 			a.outcome = outcomeOf(report.Health)
 			a.show(report, func(p *printer) {
 				p.line("Made %s (%s of data).", count(report.Copies, "copy"), size(report.CopiedBytes))
+				if report.RebuiltFiles > 0 {
+					p.line("Rebuilt %s from recipes.", count(report.RebuiltFiles, "file"))
+				}
+				for _, f := range report.NotRebuilt {
+					p.line("%s: %s", name(f.Path), f.Reason)
+				}
 				if report.Failures > 0 {
 					p.line("%s failed.", count(report.Failures, "attempt"))
 				}

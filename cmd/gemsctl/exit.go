@@ -16,7 +16,7 @@ const exitCodeHelp = `Exit codes, where several apply in the order 2, 1, 4, 3:
   1  failed, wholly or for the files that are named
   2  bad usage or configuration
   3  all data is readable, but some is below its rule
-  4  some data cannot be read now`
+  4  some data cannot be read or rebuilt now`
 
 // outcome holds everything that a command found wrong.
 type outcome struct {

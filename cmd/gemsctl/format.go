@@ -61,7 +61,7 @@ func room(bytes int64) string {
 // count writes "1 file" or "1,024 copies".
 func count[N int | int64](n N, noun string) string {
 	if n != 1 {
-		if stem, ok := strings.CutSuffix(noun, "y"); ok {
+		if stem, ok := strings.CutSuffix(noun, "y"); ok && !strings.ContainsAny(stem[len(stem)-1:], "aeou") {
 			noun = stem + "ie"
 		}
 		noun += "s"

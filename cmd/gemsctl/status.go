@@ -50,8 +50,18 @@ func verdict(h client.Health) string {
 	return fmt.Sprintf("Your data is safe: %s, with every copy that the rules ask for.", all)
 }
 
+func isOrAre(n int64) string {
+	if n == 1 {
+		return " is"
+	}
+	return " are"
+}
+
 func printStatus(p *printer, status client.Status, now time.Time) {
 	p.line("%s", verdict(status.Health))
+	if status.EvictedFiles > 0 {
+		p.line("Of these, %s evicted, and rebuilt when read.", amount(status.EvictedFiles, status.EvictedBytes)+isOrAre(status.EvictedFiles))
+	}
 	printOutlook(p, status)
 	p.blank()
 	printStores(p, status, now)

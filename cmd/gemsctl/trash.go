@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 
+	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
 	"github.com/gems-archive/gems/client"
@@ -29,6 +30,9 @@ func (a *app) rmCommand() *cobra.Command {
 				p.line("%s %s to the trash.", tense(req.DryRun, "Moved", "Would move"), amount(report.Files, report.Bytes))
 				if !req.DryRun && !report.Expires.IsZero() {
 					p.line("`gemsctl undelete` can undo this until %s.", stamp(report.Expires))
+				}
+				if report.HeldFiles > 0 {
+					p.line("Evicted files are rebuilt from %s of these, so that content is kept for as long as they need it.", humanize.Comma(report.HeldFiles))
 				}
 			})
 			return nil

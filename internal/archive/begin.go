@@ -153,6 +153,9 @@ func (w *writer) applyRules() error {
 		}
 		err = w.commitAll(records, client.Event{Action: "reclassified", Reason: "the rules changed"})
 	}
+	if err == nil {
+		err = w.reanchor()
+	}
 	if err != nil {
 		return fmt.Errorf("%w: %w", ErrRulesPending, err)
 	}

@@ -182,17 +182,17 @@ func (c change) logged(actor string) metadb.Event {
 	return e
 }
 
-// commitSegments bounds the extents of one commit, to keep its entries well
-// under their limit. A single file may have more.
-const commitSegments = 100_000
+// commitWeight keeps the entries of one commit well under their limit. A single
+// file may weigh more.
+const commitWeight = 12 << 20
 
 // commitAll commits changes to any number of records, which have their extents.
 func (w *writer) commitAll(records []metadb.Record, event client.Event) error {
 	for len(records) > 0 {
-		n, extents := 1, len(records[0].Extents)
+		n, weight := 1, records[0].Weight()
 		for ; n < len(records); n++ {
 			// A file and the version that it displaces go together.
-			if extents += len(records[n].Extents); extents > commitSegments && records[n].Path != records[n-1].Path {
+			if weight += records[n].Weight(); weight > commitWeight && (records[n].Path != records[n-1].Path || records[n].Recipe != nil) {
 				break
 			}
 		}

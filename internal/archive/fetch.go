@@ -66,6 +66,11 @@ func (a *Archive) fetch(ctx context.Context, wanted []client.Wanted, sink client
 	}
 	errands := planErrands(records, blobs, have)
 	for _, f := range records {
+		if f.Evicted {
+			if err := sink(evictedPieces(f, have[f.ID])); err != nil {
+				return err
+			}
+		}
 		delete(have, f.ID)
 	}
 	for id := range have {
@@ -98,6 +103,16 @@ func (a *Archive) fetch(ctx context.Context, wanted []client.Wanted, sink client
 		})
 	}
 	return group.Wait()
+}
+
+// evictedPieces reports as lost the extents that a file would have if it were stored.
+func evictedPieces(f metadb.Record, have []int64) (pieces []client.Piece) {
+	for at := int64(0); at < f.Size; at += blob.TargetSize {
+		if _, has := slices.BinarySearch(have, at); !has {
+			pieces = append(pieces, client.Piece{ID: f.ID, Offset: at, Lost: "it is evicted"})
+		}
+	}
+	return pieces
 }
 
 // planErrands turns files into reads, in the order of the files.

@@ -12,9 +12,12 @@ import (
 // Survey is the stores and the groups of blobs at one moment. It says how safe files are.
 type Survey struct {
 	*fleet.View
-	Groups []metadb.Group
-	byID   map[metadb.GroupID]*metadb.Group
-	grades map[gradeKey]Grade
+	Groups   []metadb.Group
+	byID     map[metadb.GroupID]*metadb.Group
+	grades   map[gradeKey]Grade
+	recorded map[metadb.BlobID]int
+	reader   *metadb.Reader
+	stranded map[client.FileID]metadb.Stranded
 }
 
 // Grade is how safe a file is: as safe as its worst blob.
@@ -23,6 +26,8 @@ type Grade struct {
 	State  client.State
 	// Worst is that blob's group. It is nil for a file with no bytes.
 	Worst *metadb.Group
+	// Obstacle keeps an evicted file from being rebuilt.
+	Obstacle metadb.Obstacle
 }
 
 type gradeKey struct {
@@ -33,7 +38,7 @@ type gradeKey struct {
 
 // SurveyIn takes a survey within a transaction.
 func (a *Archive) SurveyIn(r *metadb.Reader) *Survey {
-	s := &Survey{View: a.Fleet.ViewIn(r), Groups: r.Groups(), byID: map[metadb.GroupID]*metadb.Group{}, grades: map[gradeKey]Grade{}}
+	s := &Survey{View: a.Fleet.ViewIn(r), Groups: r.Groups(), byID: map[metadb.GroupID]*metadb.Group{}, grades: map[gradeKey]Grade{}, reader: r, recorded: map[metadb.BlobID]int{}}
 	for i := range s.Groups {
 		s.byID[s.Groups[i].ID] = &s.Groups[i]
 	}
@@ -42,6 +47,16 @@ func (a *Archive) SurveyIn(r *metadb.Reader) *Survey {
 
 // Group finds a group by id, or returns nil.
 func (s *Survey) Group(id metadb.GroupID) *metadb.Group { return s.byID[id] }
+
+// GroupsWithout lists the groups of needed data that have no good copy on these stores.
+func (s *Survey) GroupsWithout(stores policies.Set) (ids []metadb.GroupID) {
+	for _, g := range s.Groups {
+		if !g.Journal && len(g.Demands) > 0 && g.Good&stores == 0 {
+			ids = append(ids, g.ID)
+		}
+	}
+	return ids
+}
 
 // Grade judges the files of one shape and demand.
 func (s *Survey) Grade(shape metadb.Shape, demand policies.Demand) Grade {
@@ -68,6 +83,9 @@ func (s *Survey) Grade(shape metadb.Shape, demand policies.Demand) Grade {
 
 // GradeOf judges one record. One with no bytes lives in the journal alone.
 func (s *Survey) GradeOf(r *metadb.Reader, f *metadb.Record) Grade {
+	if f.Unit == metadb.Evicted {
+		return s.gradeEvicted(f.ID)
+	}
 	key := gradeKey{unit: f.Unit, demand: f.Demand()}
 	if f.Unit == 0 {
 		key.entry = f.Entry
@@ -76,15 +94,14 @@ func (s *Survey) GradeOf(r *metadb.Reader, f *metadb.Record) Grade {
 	if !known {
 		grade = s.Grade(r.ShapeOf(f.Unit), key.demand)
 		if f.Unit == 0 {
-			entry, _ := r.Blob(f.Entry)
-			grade.Copies = min(grade.Copies, (entry.Good & s.Reachable).Len())
+			grade.Copies = min(grade.Copies, s.RecordedOn(f.Entry))
 		}
 		s.grades[key] = grade
 	}
 	return grade
 }
 
-// Health counts the live files by how safe they are.
+// Health counts the live files by how safe they are, within the survey's transaction.
 func (s *Survey) Health(totals []metadb.Total) client.Health {
 	var h client.Health
 	for _, t := range totals {
@@ -99,15 +116,20 @@ func (s *Survey) Health(totals []metadb.Total) client.Health {
 			h.UnavailableFiles += t.Files
 		}
 	}
+	s.countEvicted(&h)
 	return h
 }
 
 // Shortfall says why a grade is not healthy.
 func (s *Survey) Shortfall(grade Grade, demand policies.Demand) string {
-	if grade.State == client.Healthy {
+	switch {
+	case grade.State == client.Healthy:
 		return ""
-	}
-	if grade.Worst.Good == 0 {
+	case grade.Obstacle != 0:
+		return "it is evicted, and " + WhyStranded(grade.Obstacle)
+	case grade.State == client.Evicted:
+		return "it is evicted, so only its recipe is kept; `gemsctl pin` stores it again"
+	case grade.Worst.Good == 0:
 		return "every copy is missing or damaged; put it again from another source"
 	}
 	text := s.Wants(demand) + ", and there " + fleet.Be(grade.Copies)

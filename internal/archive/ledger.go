@@ -89,6 +89,9 @@ func (p *put) commitBatch(batch []*incoming) error {
 			}
 		}
 	}
+	if p.depositing {
+		p.deposited, records = append(p.deposited, records...), nil
+	}
 	if len(records) == 0 {
 		// Segments of a file that is still being read are worth recording too.
 		return p.update(func(*metadb.Tx) {})
@@ -116,7 +119,7 @@ func (p *put) name(records []metadb.Record, blobs []metadb.BlobID) error {
 	var v *fleet.View
 	var last client.FileID
 	if err := p.DB.View(p.ctx, func(r *metadb.Reader) {
-		v, last = p.Fleet.ViewIn(r), r.Facts().LastFile
+		v, last = p.Fleet.ViewIn(r), lastID(r, p.Now())
 		n = namesAround(r, len(records), func(i int) *client.FileInfo { return &records[i].FileInfo })
 		for i := range records {
 			if old := n.live[records[i].Path]; old != nil {
@@ -129,8 +132,6 @@ func (p *put) name(records []metadb.Record, blobs []metadb.BlobID) error {
 		return err
 	}
 	now := p.Now().UTC()
-	// Ids grow with time, so that a catalog which has lost entries does not reuse one.
-	last = max(last, client.FileID(now.UnixNano()))
 	changes, stored, homeless := make([]metadb.Record, 0, len(records)), map[gradeKey]int64{}, map[string]error{}
 	var files, bytes int64
 	for i := range records {
@@ -142,6 +143,11 @@ func (p *put) name(records []metadb.Record, blobs []metadb.BlobID) error {
 		if _, known := homeless[f.Rule]; !known {
 			homeless[f.Rule] = journalBlocked(v, f.Rule)
 		}
+		if old != nil {
+			f.Meta, f.Pinned = p.Meta.Over(old.Meta), old.Pinned
+		} else {
+			f.Meta = p.Meta.Over(n.inherited(f.Path))
+		}
 		if reason := p.refusal(n, f, old, homeless[f.Rule]); reason != "" {
 			p.fail(f.Path, reason)
 			continue
@@ -150,7 +156,7 @@ func (p *put) name(records []metadb.Record, blobs []metadb.BlobID) error {
 		f.ID, f.Added, f.Copies = last, now, p.Copies
 		if old != nil {
 			if f.Copies = cmp.Or(p.Copies, old.Copies); sameContent(&old.FileInfo, &f.FileInfo) {
-				f.ID, f.Added = old.ID, old.Added
+				f.ID, f.Added, f.Made, f.Floor = old.ID, old.Added, old.Made, old.Floor
 			} else {
 				old.Shelf, old.Retired = client.Version, now
 				changes = append(changes, *old)
@@ -189,6 +195,8 @@ func (p *put) refusal(n names, f, old *metadb.Record, homeless error) string {
 		return homeless.Error()
 	case n.clash(&f.FileInfo) != "":
 		return n.clash(&f.FileInfo)
+	case len(f.Meta) > client.MaxMetaSize:
+		return f.Meta.Validate().Error()
 	case old != nil && old.Entry == 0:
 		return "it was sent twice"
 	case old != nil && !p.Replace && !sameContent(&old.FileInfo, &f.FileInfo):

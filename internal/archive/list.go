@@ -20,7 +20,8 @@ var (
 	trashOnly    = []client.Shelf{client.Trash}
 )
 
-func notFound(path client.Path) error {
+// NotFound is the error for a path that holds nothing.
+func NotFound(path client.Path) error {
 	return client.Errorf(client.CodeNotFound, "%q is not in the archive; `gemsctl ls` shows what is, and `gemsctl ls --trash` what was removed", path)
 }
 
@@ -65,7 +66,7 @@ func (a *Archive) Browse(ctx context.Context, req client.ListRequest) (page clie
 	case err == nil && !found && !req.At.IsZero():
 		err = client.Errorf(client.CodeNotFound, "the archive has nothing that was at %q at that time; `gemsctl ls --versions` shows what it has", req.Path)
 	case err == nil && !found && !req.Trash:
-		err = notFound(req.Path)
+		err = NotFound(req.Path)
 	case err == nil && more:
 		var cursor []byte
 		cursor, err = json.Marshal(after)
@@ -109,7 +110,8 @@ func children(r *metadb.Reader, s metadb.Selection, after metadb.Position, limit
 }
 
 func (s *Survey) describe(r *metadb.Reader, f *metadb.Record) client.File {
-	file := client.File{FileInfo: f.FileInfo, ID: f.ID, Rule: f.Rule, State: client.Healthy, Added: f.Added, Shelf: f.Shelf, Retired: f.Retired}
+	file := client.File{FileInfo: f.FileInfo, ID: f.ID, Rule: f.Rule, State: client.Healthy, Added: f.Added, Shelf: f.Shelf, Retired: f.Retired,
+		Meta: f.Meta, Recipe: f.Made.Recipe, Pinned: f.Pinned}
 	if f.ID != 0 {
 		grade := s.GradeOf(r, f)
 		file.Copies, file.State = grade.Copies, grade.State
@@ -128,7 +130,7 @@ func (a *Archive) Where(ctx context.Context, req client.WhereRequest) (plan clie
 	var records []metadb.Record
 	err = a.DB.View(ctx, func(r *metadb.Reader) {
 		if req.ID != 0 {
-			records = r.Records([]client.FileID{req.ID})
+			records = slices.DeleteFunc(r.Records([]client.FileID{req.ID}), func(f metadb.Record) bool { return f.Recipe != nil })
 		} else if records = r.Page(metadb.Selection{Path: req.Path, Shelves: liveOnly}, metadb.Position{}, 1); len(records) == 0 {
 			return
 		}
@@ -143,7 +145,7 @@ func (a *Archive) Where(ctx context.Context, req client.WhereRequest) (plan clie
 	})
 	switch {
 	case err == nil && len(records) == 0:
-		err = notFound(req.Path)
+		err = NotFound(req.Path)
 	case err == nil && req.ID == 0 && (plan.Path != req.Path || plan.Kind == client.KindFolder):
 		err = client.Errorf(client.CodeUsage, "%q is a folder; name one of its files, which `gemsctl ls -r` lists", req.Path)
 	}

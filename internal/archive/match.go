@@ -50,7 +50,7 @@ func (a *Archive) Match(ctx context.Context, req client.MatchRequest) (page clie
 		}
 		if req.Cursor == "" {
 			if page.Notes = advice.on(e); req.Path != "" && !holdsLive(r, req.Path) {
-				refusal = notFound(req.Path)
+				refusal = NotFound(req.Path)
 				return
 			}
 		}

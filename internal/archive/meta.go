@@ -18,7 +18,7 @@ func (a *Archive) GetMeta(ctx context.Context, path client.Path) (client.Meta, e
 	err := a.DB.View(ctx, func(r *metadb.Reader) { found = a.recordsAt(r, []client.Path{path}) })
 	f, exists := found[path]
 	if err == nil && !exists {
-		err = notFound(path)
+		err = NotFound(path)
 	}
 	return f.Meta, err
 }

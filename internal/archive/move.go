@@ -67,7 +67,7 @@ func (a *Archive) checkMove(ctx context.Context, req client.MoveRequest) error {
 	})
 	switch {
 	case err == nil && !exists:
-		return notFound(req.From)
+		return NotFound(req.From)
 	case err == nil && taken:
 		return fmt.Errorf("the archive has %q already; give the whole new path, such as %q to move into a folder", req.To, req.To.Join(client.Path(path.Base(string(req.From)))))
 	}

@@ -57,6 +57,16 @@ func (n names) clash(f *client.FileInfo) string {
 	return ""
 }
 
+// inherited is the metadata of the nearest folder around a path that has any.
+func (n names) inherited(path client.Path) client.Meta {
+	for up := path.Parent(); up != ""; up = up.Parent() {
+		if folder := n.live[up]; folder != nil && folder.Meta != "" {
+			return folder.Meta
+		}
+	}
+	return ""
+}
+
 // take notes that a record stands at its path from now on.
 func (n names) take(f *metadb.Record) {
 	n.live[f.Path] = f
@@ -72,6 +82,7 @@ func sameContent(a, b *client.FileInfo) bool {
 }
 
 // sameDetails reports whether a record needs no change to describe the file.
-func sameDetails(old *metadb.Record, f *client.FileInfo, copies int) bool {
-	return old.Mode == f.Mode && old.UID == f.UID && old.GID == f.GID && old.MTime.Equal(f.MTime) && (copies == 0 || copies == old.Copies)
+func sameDetails(old *metadb.Record, f *client.FileInfo, opts client.PutOptions) bool {
+	return old.Mode == f.Mode && old.UID == f.UID && old.GID == f.GID && old.MTime.Equal(f.MTime) &&
+		(opts.Copies == 0 || opts.Copies == old.Copies) && opts.Meta.Over(old.Meta) == old.Meta
 }

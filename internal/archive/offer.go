@@ -19,6 +19,9 @@ import (
 
 // Offer says which of a batch of files the archive needs.
 func (a *Archive) Offer(ctx context.Context, req client.OfferRequest) (client.OfferReply, error) {
+	if err := req.Meta.Validate(); err != nil {
+		return client.OfferReply{}, err
+	}
 	v, _, err := a.Fleet.Probe(ctx, fleet.Brisk)
 	if err != nil {
 		return client.OfferReply{}, err
@@ -85,7 +88,7 @@ func (o *offer) judge(n names) {
 		verdict.Rule = ruleOf(o.view.Rules, f.Path, f.Kind)
 		if o.Verdicts[i] = verdict; verdict.Action == client.Held && old != nil {
 			o.held, o.heldAt = append(o.held, *old), append(o.heldAt, i)
-			if !sameDetails(old, f, o.Copies) {
+			if !sameDetails(old, f, o.PutOptions) {
 				o.changed[old.ID] = *f
 			}
 		}
@@ -108,6 +111,9 @@ func (o *offer) verdict(n names, f *client.FileInfo, old *metadb.Record) client.
 			return client.Verdict{Action: client.NeedHash}
 		}
 		same = f.SHA256.IsZero() || f.SHA256 == old.SHA256
+	}
+	if meta := o.Meta.Over(old.Meta); len(meta) > client.MaxMetaSize {
+		return client.Verdict{Action: client.Refused, Reason: meta.Validate().Error()}
 	}
 	switch {
 	case same:
@@ -165,6 +171,7 @@ func (o *offer) store(ctx context.Context, blobs map[blob.Hash]metadb.Blob) erro
 		for i := range records {
 			old, f := &records[i], o.changed[records[i].ID]
 			old.Mode, old.UID, old.GID, old.MTime, old.Copies = f.Mode, f.UID, f.GID, f.MTime.UTC(), cmp.Or(o.Copies, old.Copies)
+			old.Meta = o.Meta.Over(old.Meta)
 		}
 		return w.commitAll(records, client.Event{})
 	})

@@ -45,10 +45,21 @@ type put struct {
 	batch   []*incoming
 	// committed is closed when the latest commit has ended.
 	committed chan struct{}
+	// depositing gathers the records in deposited, instead of committing them.
+	depositing bool
+	deposited  []metadb.Record
 }
 
 // Put stores the files of src, committing as it goes.
 func (a *Archive) Put(ctx context.Context, opts client.PutOptions, src client.Source, progress client.ProgressFunc) (client.PutReply, error) {
+	if err := opts.Meta.Validate(); err != nil {
+		return client.PutReply{}, err
+	}
+	return a.put(ctx, opts, src, progress, nil)
+}
+
+// put with name set commits nothing by itself, and calls that once src has ended.
+func (a *Archive) put(ctx context.Context, opts client.PutOptions, src client.Source, progress client.ProgressFunc, name func(*put) error) (client.PutReply, error) {
 	v, err := a.Fleet.View(ctx)
 	if err != nil {
 		return client.PutReply{}, err
@@ -57,14 +68,20 @@ func (a *Archive) Put(ctx context.Context, opts client.PutOptions, src client.So
 	defer cancel()
 	defer context.AfterFunc(ctx, func() { time.AfterFunc(windDown, cancel) })()
 
-	p := &put{PutOptions: opts, committed: make(chan struct{})}
+	p := &put{PutOptions: opts, committed: make(chan struct{}), depositing: name != nil}
 	p.blocked, p.stored = map[string]error{}, map[gradeKey]int64{}
 	close(p.committed)
 	var written atomic.Int64
 	err = a.writing(ctx, progress, func(w *writer) error {
 		w.ctx, w.firstCopy, w.written = lasting, opts.FirstCopy, &written
 		p.packer = w.newPacker(v, func(metadb.Blob, policies.Demand) bool { return true })
-		return p.receive(ctx, src)
+		if err := p.receive(ctx, src); err != nil || name == nil {
+			return err
+		}
+		if err := p.settle(); err != nil {
+			return err
+		}
+		return name(p)
 	})
 	p.reply.WrittenBytes = written.Load()
 	if err == nil {

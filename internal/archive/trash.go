@@ -56,6 +56,9 @@ func (a *Archive) Remove(ctx context.Context, req client.RemoveRequest) (report 
 	now := a.Now().UTC()
 	report.Expires = now.Add(a.Fleet.Config().GC.Trash)
 	err = a.changing(ctx, func(w *writer) error {
+		if err := a.DB.View(ctx, func(r *metadb.Reader) { report.HeldFiles = r.CountHeld(req.Path) }); err != nil {
+			return err
+		}
 		found, err := a.walk(ctx, metadb.Selection{Path: req.Path, Shelves: liveOnly}, func(page []metadb.Record) error {
 			if !req.Recursive && (len(page) > 1 || page[0].Path != req.Path || page[0].Kind == client.KindFolder) {
 				return client.Errorf(client.CodeUsage, "%q is a folder; use -r to remove it with all that it holds", req.Path)
@@ -70,7 +73,7 @@ func (a *Archive) Remove(ctx context.Context, req client.RemoveRequest) (report 
 			return w.commitAll(page, client.Event{Action: "removed", Path: req.Path, Reason: "rm of " + what})
 		})
 		if err == nil && !found {
-			return notFound(req.Path)
+			return NotFound(req.Path)
 		}
 		return err
 	})
@@ -125,7 +128,7 @@ func latestOfEach(page []metadb.Record) []metadb.Record {
 }
 
 // Expire removes for good the records whose time in the trash, or as a version,
-// is up. It returns how many were files.
+// is up, except what evicted files are made from. It returns how many were files.
 func (a *Archive) Expire(ctx context.Context) (files int64, err error) {
 	expiry := a.Expiry()
 	err = a.changing(ctx, func(w *writer) error {
@@ -136,8 +139,14 @@ func (a *Archive) Expire(ctx context.Context) (files int64, err error) {
 				c.removals = r.Expired(client.Trash, expiry.Trash, batchFiles)
 				c.removals = append(c.removals, r.Expired(client.Version, expiry.Versions, batchFiles)...)
 				records = r.Records(c.removals)
-				c.removals = append(c.removals, orphanedVersions(r, records)...)
-			}); err != nil || len(records) == 0 {
+				c.removals = append(c.removals, r.Unheld(orphanedVersions(r, records))...)
+			}); err != nil {
+				return err
+			}
+			if len(records) == 0 {
+				return w.expireRecipes()
+			}
+			if err := w.amend(func(m *Amendment) error { return disprove(m, c.removals) }); err != nil {
 				return err
 			}
 			slices.Sort(c.removals)
@@ -151,6 +160,45 @@ func (a *Archive) Expire(ctx context.Context) (files int64, err error) {
 		}
 	})
 	return files, err
+}
+
+// disprove makes the files irreplaceable again whose inputs are leaving for good.
+func disprove(m *Amendment, leaving []client.FileID) error {
+	for _, f := range m.Reader.MadeFrom(leaving) {
+		if f.Made.Proof.Holds() {
+			f.Made.Proof = client.Untried
+			m.Write(f)
+		}
+	}
+	return nil
+}
+
+// expireRecipes removes the recipes whose files are gone, and the floors that no
+// evicted file relies on.
+func (w *writer) expireRecipes() error {
+	for removed := false; ; removed = true {
+		var c change
+		if err := w.DB.View(w.ctx, func(r *metadb.Reader) {
+			c.removals, c.files = r.IdleRecipes(batchFiles), r.IdleFloors(batchFiles)
+			r.Locate(c.files)
+		}); err != nil {
+			return err
+		}
+		if len(c.removals)+len(c.files) == 0 && removed {
+			return w.update((*metadb.Tx).ForgetGone)
+		} else if len(c.removals)+len(c.files) == 0 {
+			return nil
+		}
+		for i := range c.files {
+			c.files[i].Floor = 0
+		}
+		if err := w.commitAll(c.files, client.Event{}); err != nil {
+			return err
+		}
+		if err := w.commit(change{removals: c.removals}); err != nil {
+			return err
+		}
+	}
 }
 
 // orphanedVersions finds the earlier versions of files that are leaving the

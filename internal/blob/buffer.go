@@ -11,8 +11,8 @@ const Alignment = 4096
 const (
 	// Smaller buffers come from the heap: they are cheap there.
 	pooledFrom = 1 << 20
-	// One spare unit lets a read of a full blob notice that the object is longer.
-	pooledSize = TargetSize + Alignment
+	// Spare units let a read of a full blob notice that the object is longer, and hold its encrypted form.
+	pooledSize = TargetSize + 32*Alignment
 	maxIdle    = 16
 )
 

@@ -47,6 +47,7 @@ func (e *Engine) jobs() []job {
 			return e.auditOnSchedule(ctx, auditor.Options{Verify: true, Next: next})
 		}},
 		{"gc", func(c *config.Config) config.Schedule { return c.GC.Schedule }, e.collectOnSchedule},
+		{"plan", func(c *config.Config) config.Schedule { return c.Plan.Schedule }, e.planOnSchedule},
 	}
 }
 
@@ -64,6 +65,13 @@ func (e *Engine) Run(ctx context.Context) error {
 	var loops sync.WaitGroup
 	loops.Go(func() { e.watch(ctx) })
 	loops.Go(func() { e.mend(ctx) })
+	loops.Go(func() { e.keepRoom(ctx) })
+	loops.Go(func() { e.keepRebuilding(ctx) })
+	loops.Go(func() {
+		if err := e.workshop.Resume(ctx, func() error { return e.begin(ctx, fleet.Brisk) }); err != nil && ctx.Err() == nil {
+			e.archive.Log.Error().Err(err).Msg("a run that was left with Slurm failed")
+		}
+	})
 	loops.Go(func() { e.auditReturns(ctx) })
 	loops.Go(func() { e.keepHeartbeat(ctx) })
 	loops.Go(func() { e.keepPools(ctx) })
@@ -127,16 +135,10 @@ func (e *Engine) watch(ctx context.Context) {
 
 // mend repairs whatever can be repaired, and finishes drains and moves.
 func (e *Engine) mend(ctx context.Context) {
-	var relieved, moved time.Time
+	var moved time.Time
 	e.repeat(ctx, "repairing", tickEvery, e.work, func() error {
 		if err := e.followRules(ctx); err != nil {
 			return err
-		}
-		if time.Since(relieved) > probeEvery {
-			relieved = time.Now()
-			if err := e.relieve(ctx); err != nil {
-				return err
-			}
 		}
 		if err := e.repairInBackground(ctx); err != nil {
 			return err
@@ -186,11 +188,14 @@ func (e *Engine) auditReturns(ctx context.Context) {
 
 func (e *Engine) keepSchedule(ctx context.Context, j job) {
 	e.repeat(ctx, j.name, tickEvery, nil, func() error {
+		cfg, now := e.archive.Fleet.Config(), e.archive.Now()
+		if j.schedule(cfg).Spec == "" {
+			return nil
+		}
 		facts, err := e.archive.Facts(ctx)
 		if err != nil {
 			return err
 		}
-		cfg, now := e.archive.Fleet.Config(), e.archive.Now()
 		_, ran := facts.Runs[j.name]
 		// The first start lists the stores at once, and only sets the others' clocks going.
 		if due := !j.next(cfg, facts, now).After(now); due || !ran && j.name == "audit" {
@@ -218,8 +223,8 @@ func (e *Engine) auditOnSchedule(ctx context.Context, opts auditor.Options) erro
 		return err
 	}
 	opts.Stores, opts.Progress = v.Known&^v.Paused, client.NoProgress
-	report, err := auditor.Run(ctx, e.archive, opts)
-	if e.wake(); err == nil {
+	report, err := e.audit(ctx, opts)
+	if err == nil {
 		e.archive.Log.Info().Int64("checked", report.Checked).Int64("verified_bytes", report.VerifiedBytes).Int64("missing", report.Missing).
 			Int64("corrupt", report.Corrupt).Int64("unknown", report.Unknown).Int64("unreachable", report.Unreachable).Msg("audited")
 	}

@@ -21,7 +21,9 @@ import (
 	"github.com/gems-archive/gems/internal/archive"
 	"github.com/gems-archive/gems/internal/config"
 	"github.com/gems-archive/gems/internal/fleet"
+	"github.com/gems-archive/gems/internal/recipe"
 	"github.com/gems-archive/gems/metadb"
+	"github.com/gems-archive/gems/planner"
 	"github.com/gems-archive/gems/replicator"
 )
 
@@ -54,6 +56,8 @@ type Engine struct {
 	archive    *archive.Archive
 	replicator *replicator.Replicator
 	collector  *gc.Collector
+	workshop   *recipe.Workshop
+	planner    *planner.Planner
 
 	file watchedFile
 	// work wakes the daemon's repairs.
@@ -86,6 +90,8 @@ func Open(ctx context.Context, cfg *config.Config, opts Options) (_ *Engine, err
 	}
 	e.archive = archive.New(db, fleet.New(db, opts.OpenStore, opts.Now, opts.Log), opts.Now, opts.Log, controllerName(cfg.StateDir))
 	e.replicator, e.collector = replicator.New(e.archive), gc.New(e.archive)
+	e.workshop = recipe.New(e.archive)
+	e.planner = planner.New(e.archive, e.workshop)
 	e.beat.Store(time.Now().UnixNano())
 	e.file.text, _ = os.ReadFile(cfg.File)
 	facts, err := e.archive.Facts(ctx)
@@ -103,6 +109,7 @@ func Open(ctx context.Context, cfg *config.Config, opts Options) (_ *Engine, err
 
 // Close closes the archive and lets go of the lock.
 func (e *Engine) Close() error {
+	e.workshop.Close()
 	e.archive.Fleet.Close()
 	return errors.Join(e.archive.DB.Close(), e.lock.Unlock())
 }

@@ -80,7 +80,7 @@ func (e *Engine) Fetch(ctx context.Context, req client.FetchRequest, sink client
 		return err
 	}
 	defer e.replicator.MakeWay()()
-	return e.archive.Fetch(ctx, req, sink)
+	return e.workshop.Fetch(ctx, req, sink)
 }
 
 // Where implements client.Service.
@@ -90,7 +90,11 @@ func (e *Engine) Where(ctx context.Context, req client.WhereRequest) (client.Ret
 			return client.Retrieval{}, err
 		}
 	}
-	return e.archive.Where(ctx, req)
+	plan, err := e.archive.Where(ctx, req)
+	if err == nil && plan.Recipe != 0 {
+		plan.Rebuild, err = e.workshop.HowToRebuild(ctx, plan.ID)
+	}
+	return plan, err
 }
 
 // change runs a command that changes records.

@@ -43,8 +43,18 @@ func (e *Engine) Audit(ctx context.Context, req client.AuditRequest, progress cl
 	if req.Store != "" || req.Priced {
 		opts.InFull = opts.Stores
 	}
-	defer e.wake()
-	return auditor.Run(ctx, e.archive, opts)
+	return e.audit(ctx, opts)
+}
+
+// audit looks at the stores, and then at what the evicted files rely on.
+func (e *Engine) audit(ctx context.Context, opts auditor.Options) (client.AuditReport, error) {
+	report, err := auditor.Run(ctx, e.archive, opts)
+	if e.wake(); err != nil || report.EvictedFiles+report.UnavailableFiles == 0 {
+		return report, err
+	}
+	done, err := e.workshop.CheckHost(ctx, opts.Progress)
+	report.RestoredFiles, report.Stranded = int64(len(done.Files)), done.Failed[:min(len(done.Failed), client.MaxBatch)]
+	return report, cmp.Or(err, e.archive.DB.View(ctx, func(r *metadb.Reader) { report.Health = e.archive.SurveyIn(r).Health(r.Totals()) }))
 }
 
 // Repair implements client.Service.
@@ -52,10 +62,15 @@ func (e *Engine) Repair(ctx context.Context, req client.RepairRequest, progress 
 	if _, err := e.beginAfresh(ctx); err != nil {
 		return report, err
 	}
-	if err := e.relieve(ctx); err != nil {
+	if err := e.makeRoom(ctx, progress); err != nil {
 		return report, err
 	}
-	if report, err = e.replicator.Run(ctx, replicator.Options{RepairRequest: req, Progress: progress}); err != nil {
+	opts := replicator.Options{RepairRequest: req, Progress: progress}
+	if report, err = e.replicator.Run(ctx, opts); err != nil {
+		return report, err
+	}
+	rebuilt, err := e.replicator.Rebuild(ctx, e.workshop, opts)
+	if report.RebuiltFiles, report.NotRebuilt = int64(len(rebuilt.Files)), rebuilt.Failed[:min(len(rebuilt.Failed), client.MaxBatch)]; err != nil {
 		return report, err
 	}
 	err = e.archive.DB.View(ctx, func(r *metadb.Reader) {
@@ -81,7 +96,7 @@ func (e *Engine) collect(ctx context.Context, opts gc.Options) (report client.GC
 	if opts.DryRun {
 		return e.collector.Run(ctx, opts)
 	}
-	if err := e.relieve(ctx); err != nil {
+	if err := e.makeRoom(ctx, opts.Progress); err != nil {
 		return report, err
 	}
 	defer e.wake()

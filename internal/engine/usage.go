@@ -67,8 +67,12 @@ func storeUsage(r *metadb.Reader, s *archive.Survey, expiry metadb.Expiry, surpl
 func fileUsage(r *metadb.Reader, folder client.Path, expiry metadb.Expiry, surplus map[metadb.GroupID]policies.Set) (rules, folders []client.UsageRow) {
 	byRule, byFolder := map[client.Path]client.UsageRow{}, map[client.Path]client.UsageRow{}
 	for _, share := range r.Shares(folder, expiry) {
-		extra := policies.MaxStores
-		for _, id := range r.ShapeOf(share.Unit) {
+		shape, extra := r.ShapeOf(share.Unit), policies.MaxStores
+		if len(shape) == 0 {
+			// Evicted files take no space.
+			share.Bytes = 0
+		}
+		for _, id := range shape {
 			extra = min(extra, surplus[id].Len())
 		}
 		add := func(rows map[client.Path]client.UsageRow, name client.Path) {

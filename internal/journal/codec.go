@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 
 	"github.com/go-json-experiment/json"
@@ -186,8 +187,12 @@ func (f *File) validate(packs map[blob.Hash]int64) error {
 	if err := CheckInfo(f.FileInfo); err != nil {
 		return err
 	}
-	if f.Copies < 0 || f.Shelf != client.Live && f.Shelf != client.Trash && f.Shelf != client.Version {
+	if min(f.Copies, f.Floor) < 0 || max(f.Copies, f.Floor) > math.MaxUint8 ||
+		f.Shelf != client.Live && f.Shelf != client.Trash && f.Shelf != client.Version && f.Shelf != client.Recipes {
 		return errors.New("a file has an impossible count or shelf")
+	}
+	if err := f.validateRecipe(); err != nil || f.Evicted {
+		return err
 	}
 	var total int64
 	for _, x := range f.Extents {

@@ -13,7 +13,7 @@ import (
 )
 
 // Format is the version of the store layout and of entries.
-const Format = 1
+const Format = 2
 
 // Entry is what one commit changed under one rule.
 type Entry struct {
@@ -39,7 +39,8 @@ type Header struct {
 	Replaces Spans `json:"replaces,omitempty"`
 }
 
-// File is the whole state of one file, version, link or folder.
+// File is the whole state of one file, version, link, folder or recipe. A recipe's
+// path only decides its rule, and its bytes are its log.
 type File struct {
 	ID client.FileID `json:"id"`
 	client.FileInfo
@@ -49,6 +50,14 @@ type File struct {
 	Shelf   client.Shelf `json:"shelf,omitzero"`
 	Retired time.Time    `json:"retired,omitzero"`
 	Extents []Extent     `json:"extents,omitempty"`
+	Meta    client.Meta  `json:"meta,omitzero"`
+
+	Made    Made `json:"made,omitzero"`
+	Evicted bool `json:"evicted,omitzero"`
+	Pinned  bool `json:"pinned,omitzero"`
+	// Floor is the least count of copies, for the sake of evicted files that are made from this one.
+	Floor  int     `json:"floor,omitzero"`
+	Recipe *Recipe `json:"recipe,omitzero"`
 }
 
 // Extent is a member of a pack or, at offset zero, a whole blob.

@@ -1,0 +1,208 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/gems-archive/gems/client"
+	"github.com/gems-archive/gems/internal/drawing"
+)
+
+func (a *app) lineageCommand() *cobra.Command {
+	var svg string
+	cmd := &cobra.Command{
+		Use:   "lineage PATH",
+		Short: "Show what files were made from, and what was made from them",
+		Example: `  gemsctl lineage out/summary.csv
+  gemsctl lineage out --svg out.svg`,
+		Args: takes(1, 1),
+		RunE: a.action(func(ctx context.Context, args []string) error {
+			path, err := client.CleanPath(args[0])
+			if err != nil {
+				return err
+			}
+			lineage, err := call(ctx, a, reading, client.Service.Lineage, client.LineageRequest{Path: path})
+			if err != nil {
+				return err
+			}
+			if lineage.Truncated {
+				a.warn("Only the first %d files are shown; name a narrower path for the rest.", len(lineage.Files))
+			}
+			if svg != "" {
+				if err := os.WriteFile(svg, drawLineage(path, lineage).SVG(), 0o666); err != nil {
+					return err
+				}
+			}
+			a.show(lineage, func(p *printer) {
+				if svg != "" {
+					p.line("Drew %s and %s in %s.", count(len(lineage.Files), "file"), count(len(lineage.Steps), "step"), name(svg))
+				} else {
+					printLineage(p, lineage)
+				}
+			})
+			return nil
+		}),
+	}
+	cmd.Flags().StringVar(&svg, "svg", "", "draw the graph in `FILE`")
+	return cmd
+}
+
+func lineageDetail(f client.LineageFile) string {
+	detail := size(f.Size) + ", " + string(f.State)
+	switch {
+	case f.Gone:
+		return "no longer in the archive"
+	case f.Kind == client.KindFolder:
+		return "folder of " + detail
+	case f.Shelf == client.Trash:
+		return detail + ", in the trash"
+	case f.Shelf == client.Version:
+		return detail + ", an earlier version"
+	case f.Proof == client.Differs:
+		return detail + ", irreplaceable by its trial"
+	}
+	return detail
+}
+
+func stepDetail(s client.LineageStep) string {
+	var parts []string
+	for key, value := range s.Meta.Pairs() {
+		parts = append(parts, key+"="+value)
+	}
+	if s.Seconds > 0 {
+		parts = append(parts, runTime(s.Seconds))
+	}
+	if !s.Approved {
+		parts = append(parts, "waits for approval")
+	}
+	return cmp.Or(strings.Join(parts, ", "), "not run yet")
+}
+
+// family prints a lineage as trees.
+type family struct {
+	*printer
+	files   map[client.FileID]client.LineageFile
+	makers  map[client.FileID]client.LineageStep
+	readers map[client.FileID][]client.LineageStep
+	folders map[client.FileID][]client.FileID
+	shown   map[client.FileID]bool
+}
+
+func printLineage(p *printer, lineage client.Lineage) {
+	t := family{
+		printer: p, files: map[client.FileID]client.LineageFile{}, makers: map[client.FileID]client.LineageStep{},
+		readers: map[client.FileID][]client.LineageStep{}, folders: map[client.FileID][]client.FileID{}, shown: map[client.FileID]bool{},
+	}
+	for _, f := range lineage.Files {
+		t.files[f.ID] = f
+		for _, member := range f.Members {
+			t.folders[member] = append(t.folders[member], f.ID)
+		}
+	}
+	for _, s := range lineage.Steps {
+		for _, id := range s.Outputs {
+			t.makers[id] = s
+		}
+		for _, id := range append(slices.Clone(s.Inputs), s.Tools) {
+			t.readers[id] = append(t.readers[id], s)
+		}
+	}
+	for _, f := range lineage.Files {
+		if f.Asked {
+			t.ancestors(0, "", f.ID)
+			t.descendants(1, f.ID)
+		}
+	}
+	if len(lineage.Steps) == 0 {
+		p.line("No recipe made this or reads it.")
+	}
+}
+
+func (t family) indented(depth int, format string, args ...any) {
+	// A long chain must not push its end off the screen.
+	const deepest = 24
+	t.line("%s%s", strings.Repeat("  ", min(depth, deepest)), fmt.Sprintf(format, args...))
+}
+
+func (t family) file(depth int, role string, id client.FileID) {
+	t.indented(depth, "%s%s  (%s)", role, name(t.files[id].Path), lineageDetail(t.files[id]))
+}
+
+// step prints a step, and reports whether that was its first time.
+func (t family) step(depth int, role string, s client.LineageStep, key client.FileID) bool {
+	detail, first := stepDetail(s), !t.shown[key]
+	if t.shown[key] = true; !first {
+		detail = "as above"
+	}
+	t.indented(depth, "%s: %s  (%s)", role, commandLine(s.Command), detail)
+	return first
+}
+
+func (t family) ancestors(depth int, role string, id client.FileID) {
+	t.file(depth, role, id)
+	for _, member := range t.files[id].Members {
+		if _, made := t.makers[member]; made && !t.shown[id] {
+			t.ancestors(depth+1, "with ", member)
+		}
+	}
+	t.shown[id] = true
+	if s, made := t.makers[id]; made && t.step(depth+1, "made by", s, s.ID) {
+		for _, input := range s.Inputs {
+			t.ancestors(depth+2, "from ", input)
+		}
+		if s.Tools != 0 {
+			t.ancestors(depth+2, "tools ", s.Tools)
+		}
+	}
+}
+
+func (t family) descendants(depth int, id client.FileID) {
+	for _, read := range append([]client.FileID{id}, t.folders[id]...) {
+		for _, s := range t.readers[read] {
+			// Going down, a step is remembered apart from going up.
+			if !t.step(depth, "read by", s, -s.ID) {
+				continue
+			}
+			for _, out := range s.Outputs {
+				t.file(depth+1, "into ", out)
+				t.descendants(depth+2, out)
+			}
+		}
+	}
+}
+
+func drawLineage(path client.Path, lineage client.Lineage) *drawing.Graph {
+	states := []client.State{client.Healthy, client.Degraded, client.Evicted, client.Unavailable}
+	g := &drawing.Graph{Title: "Lineage of " + string(cmp.Or(path, "the archive")), Classes: []drawing.Class{
+		{Name: "stored", Color: drawing.Green}, {Name: "below its rule", Color: drawing.Orange}, {Name: "evicted", Color: drawing.Blue, Dashed: true},
+		{Name: "unavailable", Color: drawing.Red, Dashed: true}, {Name: "step", Color: drawing.Grey, Round: true},
+	}}
+	at := map[client.FileID]int{}
+	for i, f := range lineage.Files {
+		at[f.ID] = i
+		g.Nodes = append(g.Nodes, drawing.Node{Label: string(f.Path), Detail: lineageDetail(f), Class: slices.Index(states, f.State), Bold: f.Asked})
+	}
+	for i, f := range lineage.Files {
+		for _, member := range f.Members {
+			g.Edges = append(g.Edges, drawing.Edge{From: at[member], To: i})
+		}
+	}
+	for _, s := range lineage.Steps {
+		for _, id := range append(slices.Clone(s.Inputs), s.Tools) {
+			if id != 0 {
+				g.Edges = append(g.Edges, drawing.Edge{From: at[id], To: len(g.Nodes)})
+			}
+		}
+		for _, id := range s.Outputs {
+			g.Edges = append(g.Edges, drawing.Edge{From: len(g.Nodes), To: at[id]})
+		}
+		g.Nodes = append(g.Nodes, drawing.Node{Label: commandLine(s.Command), Detail: stepDetail(s), Class: len(states)})
+	}
+	return g
+}

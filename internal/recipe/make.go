@@ -1,0 +1,264 @@
+package recipe
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync/atomic"
+
+	"github.com/gems-archive/gems/client"
+	"github.com/gems-archive/gems/internal/archive"
+	"github.com/gems-archive/gems/internal/journal"
+	"github.com/gems-archive/gems/metadb"
+	"github.com/gems-archive/gems/planner/model"
+)
+
+// Make returns the outputs of each step, and makes those that the archive lacks.
+// What can be known to be wrong beforehand is an error, and then nothing runs.
+func (w *Workshop) Make(ctx context.Context, req client.RunRequest, progress client.ProgressFunc) ([]client.RunResult, error) {
+	steps, needs, err := order(req.Steps)
+	if err != nil {
+		return nil, err
+	}
+	if failure := w.archive.DB.View(ctx, func(r *metadb.Reader) { err = checkInputs(r, steps, needs) }); failure != nil || err != nil {
+		return nil, cmp.Or(failure, err)
+	}
+	results := make([]client.RunResult, len(steps))
+	var done atomic.Int64
+	err = w.work(ctx, func(s *shift) error {
+		s.inOrder(needs, func(i int) {
+			m := making{shift: s, step: steps[i], replace: req.Replace, RunResult: &results[i]}
+			m.Meta, m.Outputs = m.step.Meta, m.step.Outputs
+			err := ctx.Err()
+			for _, before := range needs[i] {
+				if results[before].Error != "" {
+					err = cmp.Or(err, fmt.Errorf("it was not run, because %q was not made", steps[before].Outputs[0]))
+				}
+			}
+			if err == nil {
+				err = m.run(ctx)
+			}
+			if err != nil {
+				m.Error, m.Unavailable = err.Error(), errors.Is(err, errUnavailable)
+			}
+			progress(client.Progress{Phase: "running", Done: done.Add(1), Total: int64(len(steps)), Items: true})
+		})
+		return ctx.Err()
+	})
+	return results, err
+}
+
+// order checks the steps, and finds for each those whose outputs it reads.
+func order(given []client.Step) (steps []client.Step, needs [][]int, err error) {
+	if len(given) == 0 || len(given) > client.MaxRuns {
+		return nil, nil, client.Errorf(client.CodeUsage, "a request has %d runs, and takes 1 to %d; split the sweep", len(given), client.MaxRuns)
+	}
+	steps, needs = make([]client.Step, len(given)), make([][]int, len(given))
+	maker := map[client.Path]int{}
+	var outputs []client.Path
+	for i := range given {
+		if steps[i], err = checkStep(given[i]); err != nil {
+			return nil, nil, err
+		}
+		for _, out := range steps[i].Outputs {
+			maker[out], outputs = i, append(outputs, out)
+		}
+	}
+	slices.Sort(outputs)
+	for i, out := range outputs {
+		if holdsAny(out, outputs) || i > 0 && outputs[i-1] == out {
+			return nil, nil, client.Errorf(client.CodeUsage, "two runs would write %q; put each swept name into --out, as in out/{NAME}", out)
+		}
+	}
+	for i, step := range steps {
+		for _, in := range read(step) {
+			if out, inside := enclosing(outputs, in); inside {
+				needs[i] = append(needs[i], maker[out])
+			}
+			first, _ := slices.BinarySearch(outputs, in+"/")
+			end, _ := slices.BinarySearch(outputs, in+"0")
+			for _, out := range outputs[first:end] {
+				if maker[out] != i {
+					needs[i] = append(needs[i], maker[out])
+				}
+				// Two are enough to show a cycle, and a sweep into its own input would list them all.
+				if other := maker[out]; other < i && slices.Contains(needs[other], i) {
+					return nil, nil, circular(steps, []int{other, i})
+				}
+			}
+		}
+		slices.Sort(needs[i])
+		needs[i] = slices.Compact(needs[i])
+	}
+	if cycle := model.Cycle(needs); cycle != nil {
+		return nil, nil, circular(steps, cycle)
+	}
+	return steps, needs, nil
+}
+
+func circular(steps []client.Step, cycle []int) error {
+	return client.Errorf(client.CodeUsage, "the runs that make %q and %q each read what the other leads to, which is a cycle; keep the outputs out of the input folders",
+		steps[cycle[0]].Outputs[0], steps[cycle[len(cycle)-1]].Outputs[0])
+}
+
+func checkInputs(r *metadb.Reader, steps []client.Step, needs [][]int) error {
+	found := map[client.Path]bool{}
+	for i, step := range steps {
+		for _, in := range read(step) {
+			if len(needs[i]) == 0 && !found[in] {
+				if found[in] = len(liveAt(r, in, 1)) > 0; !found[in] {
+					return archive.NotFound(in)
+				}
+			}
+		}
+	}
+	return nil
+}
+
+// making is one step of a request.
+type making struct {
+	*shift
+	*client.RunResult
+	step    client.Step
+	replace bool
+	draft   *draft
+}
+
+func (m *making) run(ctx context.Context) (err error) {
+	if failure := m.DB.View(ctx, func(r *metadb.Reader) { m.draft, err = m.pin(r, m.step) }); failure != nil || err != nil {
+		return cmp.Or(failure, err)
+	}
+	j := newJob("run", m.draft, false)
+	if err := m.alone(ctx, j.name, func() error {
+		if err := m.Amend(ctx, m.reuse); err != nil {
+			return err
+		}
+		if !m.Reused {
+			return m.makeAnew(ctx, j)
+		}
+		// Whoever gives the very command has reviewed it.
+		if pending, err := metadb.Get(ctx, m.DB, func(r *metadb.Reader) bool { return r.IsPending(m.Recipe) }); err != nil || !pending {
+			return err
+		}
+		return m.DB.Update(ctx, func(tx *metadb.Tx) { tx.Approve(m.Recipe) })
+	}); err != nil {
+		return err
+	}
+	return m.DB.View(ctx, m.count)
+}
+
+// mayDisplace lets a result give way to the next, but not a file that cannot be made again.
+func (m *making) mayDisplace(old *metadb.Record) bool { return m.replace || old.Made.Recipe != 0 }
+
+// reuse finds the outputs of an earlier run, and puts back those that have left their paths.
+func (m *making) reuse(a *archive.Amendment) error {
+	for _, rec := range a.Reader.RecipesWithKey(m.draft.Key()) {
+		products := currentProducts(a, rec.ID)
+		if len(products) == 0 || len(products) < rec.Recipe.Files {
+			continue
+		}
+		m.Reused, m.Recipe, m.Seconds = true, rec.ID, rec.Recipe.Seconds
+		if err := m.rebind(a, rec, products); err != nil {
+			return err
+		}
+		astray := slices.DeleteFunc(slices.Clone(products), isInPlace)
+		a.Reader.Locate(astray)
+		for i := range astray {
+			astray[i].Path = astray[i].Made.Output
+		}
+		a.Event = client.Event{Action: "restored", Reason: "run found them made before"}
+		return m.place(a, astray, products)
+	}
+	return m.checkOutputs(a)
+}
+
+func isInPlace(f metadb.Record) bool { return f.Shelf == client.Live && f.Path == f.Made.Output }
+
+// currentProducts has one record that can be read for each output of a recipe.
+func currentProducts(a *archive.Amendment, recipe client.FileID) []metadb.Record {
+	byOutput := map[client.Path]metadb.Record{}
+	for _, f := range a.Reader.Products(recipe) {
+		if best, known := byOutput[f.Made.Output]; (!known || !isInPlace(best)) && a.GradeOf(a.Reader, &f).State != client.Unavailable {
+			byOutput[f.Made.Output] = f
+		}
+	}
+	return slices.SortedFunc(maps.Values(byOutput), func(a, b metadb.Record) int { return cmp.Compare(a.Made.Output, b.Made.Output) })
+}
+
+// rebind points a recipe whose inputs have left the archive at those that were put again.
+func (m *making) rebind(a *archive.Amendment, rec metadb.Record, products []metadb.Record) error {
+	old, err := draftOf(a.Reader, rec.Recipe, map[client.FileID]*journal.Recipe{})
+	if err == nil {
+		_, err = old.inputs(a.Reader)
+	}
+	if err == nil || m.draft.checkAcyclic(a.Reader, products) != nil {
+		return nil // it needs no change, or can have none
+	}
+	d := &draft{Recipe: *rec.Recipe, folders: m.draft.folders}
+	d.Pins = m.draft.Pins
+	return d.record(a, &rec, outputsOf(products))
+}
+
+func outputsOf(products []metadb.Record) (paths []client.Path) {
+	for _, f := range products {
+		if f.Kind != client.KindFolder {
+			paths = append(paths, cmp.Or(f.Made.Output, f.Path))
+		}
+	}
+	return paths
+}
+
+// checkOutputs refuses before a long run what would be refused after it.
+func (m *making) checkOutputs(a *archive.Amendment) error {
+	for _, old := range a.Reader.LiveAt(m.step.Outputs) {
+		if old.Kind != client.KindFolder && !m.mayDisplace(old) {
+			return fmt.Errorf("the archive has %q, and no recipe made it; use --replace to keep it as a version, or `gemsctl recipe add` if this command made it", old.Path)
+		}
+	}
+	_, _, err := a.Anchor(m.draft.told(m.step.Outputs))
+	return err
+}
+
+// place makes files live. What is left of a result that they displace goes with it,
+// so that a folder never mixes two runs.
+func (m *making) place(a *archive.Amendment, files, products []metadb.Record) error {
+	paths := make([]client.Path, len(files))
+	for i, f := range files {
+		paths[i] = f.Path
+	}
+	displaced, kept := map[client.FileID]bool{}, outputsOf(products)
+	for _, old := range a.Reader.LiveAt(paths) {
+		displaced[old.Made.Recipe] = old.Made.Recipe != 0 && old.Made.Recipe != m.Recipe
+	}
+	if err := cmp.Or(a.Place(files, m.mayDisplace), m.draft.checkAcyclic(a.Reader, files)); err != nil {
+		return err
+	}
+	for _, recipe := range slices.Sorted(maps.Keys(displaced)) {
+		if !displaced[recipe] {
+			continue
+		}
+		for _, f := range a.Reader.Products(recipe) {
+			_, inside := enclosing(m.step.Outputs, f.Path)
+			if _, made := slices.BinarySearch(kept, f.Path); inside && isInPlace(f) && !made {
+				a.Retire(f)
+			}
+		}
+	}
+	return nil
+}
+
+// count sums up the outputs, and how safe they are.
+func (m *making) count(r *metadb.Reader) {
+	s := m.SurveyIn(r)
+	for _, f := range slices.DeleteFunc(r.Products(m.Recipe), func(f metadb.Record) bool { return !isInPlace(f) }) {
+		m.Files, m.Bytes = m.Files+1, m.Bytes+f.Size
+		if grade := s.GradeOf(r, &f); grade.State == client.Degraded {
+			if m.DegradedFiles++; len(m.Reasons) == 0 {
+				m.Reasons = []string{s.Shortfall(grade, f.Demand())}
+			}
+		}
+	}
+}
