@@ -1,0 +1,36 @@
+package engine
+
+import (
+	"context"
+	"slices"
+
+	"github.com/gems-archive/gems/client"
+	"github.com/gems-archive/gems/internal/config"
+	"github.com/gems-archive/gems/internal/fleet"
+	"github.com/gems-archive/gems/internal/store/chirp"
+)
+
+// checkPool asks only the catalog. Servers that have joined are examined as stores.
+func (c *checkup) checkPool(ctx context.Context, pool config.Pool) findings {
+	f := findings{subject: pool.Name}
+	if pool.Member.Unconfirmed {
+		f.fault(client.TopicPool, errUnconfirmed)
+		return f
+	}
+	ctx, cancel := within(ctx, answerLimit)
+	defer cancel()
+	servers, err := matchingServers(ctx, pool)
+	joined := slices.ContainsFunc(c.view.Members, func(m fleet.Member) bool { return m.Config.Pool == pool.Name })
+	switch {
+	case err != nil:
+		f.fault(client.TopicPool, err)
+	case len(servers) == 0:
+		f.warn(client.TopicPool, "its catalog lists no server that matches; check owner and match, and that the servers advertise to %s", pool.Catalog)
+	case joined:
+	case !slices.ContainsFunc(servers, func(s chirp.Server) bool { return s.Free >= pool.MinFree }):
+		f.warn(client.TopicPool, "no server that matches has min_free to spare; lower min_free, or find more servers")
+	case c.archive != "":
+		f.warn(client.TopicPool, "its catalog lists %s, and none has joined; run `gemsctl audit`, then see `gemsctl log` for why not", fleet.Count(int64(len(servers)), "server", "servers"))
+	}
+	return f
+}
