@@ -169,11 +169,4 @@ func TestStoreInHandIsReachedOnlyAsTheOperatorSaid(t *testing.T) {
 		s, _ := mustLoad(t, text).Store(viaName)
 		equal(t, s.URL+s.IdentityFile+s.KnownHosts+s.SSHCommand+s.KeyFile+s.Profile+s.CAFile+s.Auth, via.URL)
 	}
-	member, err := StoreFromURL("chirp://ch/lab", "/media/key")
-	check(t, err)
-	text, err := restoreEveryKind(t, member, "v/ch:9094", func(*Public) {})
-	check(t, err)
-	cfg := mustLoad(t, text)
-	s, _ := cfg.Store("ch-2")
-	equal(t, []string{s.URL, s.KeyFile, cfg.Pools[0].Member.KeyFile}, []string{member.URL, "/media/key", "/media/key"})
 }

@@ -1,7 +1,6 @@
 package config
 
 import (
-	"cmp"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -28,23 +27,12 @@ const (
 // unconfirmed, and the plan and recipes blocks are written as comments.
 func Restore(path string, p Public, via Store, viaName string) error {
 	p.Stores, p.Pools = slices.Clone(p.Stores), slices.Clone(p.Pools)
-	var formerKey string
-	if pool, _, isMember := strings.Cut(viaName, "/"); isMember {
-		// The operator has named one of a pool's servers, which makes it a store.
-		viaName = via.Name
-		for slices.ContainsFunc(p.Stores, func(s PublicStore) bool { return strings.EqualFold(s.Name, viaName) }) || viaName == pool {
-			viaName += "-2"
-		}
-		if i := slices.IndexFunc(p.Pools, func(other PublicPool) bool { return other.Name == pool }); i >= 0 {
-			formerKey = p.Pools[i].Encrypt.KeyFile
-		}
-	}
 	at := slices.IndexFunc(p.Stores, func(s PublicStore) bool { return s.Name == viaName })
 	if at < 0 {
 		// The store had been dropped from the file, but it is the one in hand.
 		at, p.Stores = len(p.Stores), append(p.Stores, PublicStore{Name: viaName})
 	}
-	formerKey = cmp.Or(formerKey, p.Stores[at].Encrypt.KeyFile)
+	formerKey := p.Stores[at].Encrypt.KeyFile
 	// followKey reports whether terms need no key but the one that the operator gave.
 	followKey := func(terms *PublicTerms) bool {
 		if via.KeyFile != "" && formerKey != "" && terms.Encrypt.KeyFile == formerKey {

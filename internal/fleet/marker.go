@@ -62,7 +62,7 @@ func identify(ctx context.Context, v *View, m Member, archive string) error {
 	marker, err := ReadMarker(ctx, m.Link)
 	switch {
 	case errors.Is(err, store.ErrNotFound):
-		return fmt.Errorf("%s has no marker; if its disk is unmounted, mount it; if it is a blank replacement, run `gemsctl store init %s`", m.Config.URL, m.Name)
+		return noMarker(m)
 	case errors.Is(err, ErrBadMarker):
 		return fmt.Errorf("%v; if the address is right, run `gemsctl store init %s`", err, m.Name)
 	case err != nil:

@@ -198,11 +198,13 @@ func TestStoresWithOneKeyShareTheirBytes(t *testing.T) {
 	}
 	body, shown := storetest.Body([]byte("data")), blob.Hash{}
 	meanwhile := body
+	var others error
 	body.Stored = func(sealed []byte) {
 		shown = blob.Sum(sealed)
-		storetest.Must(t, errors.Join(b.Put(t.Context(), name, meanwhile), stranger.Put(t.Context(), name, meanwhile)))
+		others = errors.Join(b.Put(t.Context(), name, meanwhile), stranger.Put(t.Context(), name, meanwhile))
 	}
 	storetest.Must(t, a.Put(t.Context(), name, body))
+	storetest.Must(t, others)
 	storetest.Holds(t, stranger, name, body.Data)
 	p, raw := make([]byte, 5), sha256.New()
 	n, err := b.ReadStored(t.Context(), a.StoredName(name), name, p, store.NoTick, raw)

@@ -31,7 +31,10 @@ func (s *Store) Put(ctx context.Context, name string, body store.Body) error {
 		stored.Data, stored.SHA256 = c.buffer.Data, c.hash
 	}
 	if body.Stored != nil {
-		body.Stored(stored.Data)
+		// The caller hashes them, which need not delay the write.
+		var showing sync.WaitGroup
+		showing.Go(func() { body.Stored(stored.Data) })
+		defer showing.Wait()
 	}
 	return s.inner.Put(ctx, k.hide(name), stored)
 }
