@@ -3,10 +3,13 @@
 package executor
 
 import (
+	"context"
 	"errors"
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
+	"syscall"
 	"testing"
 	"time"
 )
@@ -14,6 +17,7 @@ import (
 func TestMain(m *testing.M) {
 	Main()
 	actAsHelper()
+	syscall.Umask(0o022)
 	os.Exit(m.Run())
 }
 
@@ -38,8 +42,23 @@ func read(t testing.TB, path string) string {
 	return string(content)
 }
 
+var confinement = sync.OnceValue(func() error { return CanConfine(context.Background()) })
+
+// requireConfinement skips the test if the machine lacks what the docs ask for, unless CI=true.
+func requireConfinement(t testing.TB) {
+	t.Helper()
+	_, lack := landlockVersion()
+	if err := confinement(); err != nil && strings.Contains(err.Error(), namespaceAdvice) {
+		lack = err
+	}
+	if lack != nil && os.Getenv("CI") != "true" {
+		t.Skip(lack)
+	}
+}
+
 func newJob(t testing.TB, command ...string) Job {
 	t.Helper()
+	requireConfinement(t)
 	dir := filepath.Join(t.TempDir(), "job %j $x")
 	must(t, os.MkdirAll(Work(dir), 0o700))
 	t.Cleanup(func() { must(t, Remove(dir)) })
@@ -59,14 +78,14 @@ func succeed(t testing.TB, e *Executor, job Job) string {
 }
 
 // fail checks that the job fails, and that the reason or the log holds want.
-func fail(t testing.TB, e *Executor, job Job, want string) *Failure {
+func fail(t testing.TB, e *Executor, job Job, want string) Failure {
 	t.Helper()
 	result, err := e.Run(t.Context(), job)
 	var failure *Failure
 	if !errors.As(err, &failure) || !strings.Contains(failure.Reason+string(result.Log), want) {
 		t.Fatalf("%q: got %v, want a failure with %q\n%s", job.Command, err, want, result.Log)
 	}
-	return failure
+	return *failure
 }
 
 func expect(t testing.TB, got, want string) {
@@ -188,6 +207,7 @@ func TestStampsFollowThePrograms(t *testing.T) {
 }
 
 func TestCanConfineLeavesNothing(t *testing.T) {
+	requireConfinement(t)
 	folder := t.TempDir()
 	t.Setenv("TMPDIR", folder)
 	must(t, CanConfine(t.Context()))

@@ -201,6 +201,15 @@ func killControllerOf(t *testing.T, kind string, job Job) {
 	awaitStart(t, job)
 }
 
+func TestRefusesToRunWithoutNamespaces(t *testing.T) {
+	// A confined command has none to offer, like a locked-down machine.
+	job := newJob(t, self(t), "helper", KindLocal, "/tmp/inner", "touch", "ran")
+	fail(t, New(Options{}), job, "cannot confine the command")
+	if exists(Work(job.Dir+"/tmp/inner") + "/ran") {
+		t.Error("the command ran")
+	}
+}
+
 // Root and other users are confined by different means.
 func TestAllHoldsForAnOrdinaryUser(t *testing.T) {
 	if os.Geteuid() != 0 {

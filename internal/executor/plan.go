@@ -21,6 +21,8 @@ const (
 	ownFolder  = "/gems"
 	insideWork = ownFolder + "/work"
 	insideBin  = ownFolder + "/bin"
+	// insideEnvironment is where a packed environment is unpacked.
+	insideEnvironment = ownFolder + "/env"
 )
 
 // nobody is the user and group that the command runs as.
@@ -59,7 +61,7 @@ type plan struct {
 }
 
 const (
-	hostAdvice  = "if it is outside /usr and /opt, add its folder to the executor's programs setting, or store it and use --tools"
+	hostAdvice  = "if it is outside /usr and /opt, add its folder to recipes.programs, or store it and use --tools"
 	toolsAdvice = "no host program is in reach, so the tools must hold it: use a static binary, a root file system or an image"
 )
 

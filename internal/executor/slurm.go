@@ -134,7 +134,7 @@ func (j *slurmJob) submit(ctx context.Context) error {
 	case err == nil:
 		return publish(j.file(acceptedFile), nil)
 	case isRefusal(err):
-		return fmt.Errorf("the job was refused; check the executor's partition, account and args: %w", err)
+		return fmt.Errorf("the job was refused; check partition, account and args in recipes.slurm: %w", err)
 	}
 	return nil
 }
@@ -239,7 +239,7 @@ func (j *slurmJob) explain(state string) error {
 	case "TIMEOUT":
 		return &Failure{Reason: "the command timed out: Slurm stopped it at the job's time limit; raise the limit if it needs longer", TimedOut: true}
 	case "OUT_OF_MEMORY":
-		return failf("Slurm stopped the command for using too much memory; ask for more with --mem in the executor's args")
+		return failf("Slurm stopped the command for using too much memory; ask for more with --mem in recipes.slurm.args")
 	case "":
 		return fmt.Errorf("job %s vanished from Slurm's queue without a result; run it again", j.Name)
 	case "FAILED", "COMPLETED":

@@ -43,7 +43,7 @@ func openTools(ctx context.Context, dir, name string, sealed bool) (tools, error
 		return t, err
 	}
 	if isImage {
-		err = t.useImage(ctx, source, filepath.Join(dir, imageFolder))
+		err = t.useImage(ctx, source, filepath.Join(dir, imageFolder), sealed)
 		return t, err
 	}
 	t.path = []string{insideBin}
@@ -51,29 +51,38 @@ func openTools(ctx context.Context, dir, name string, sealed bool) (tools, error
 	return t, os.Chmod(source, 0o555)
 }
 
-func (t *tools) useFolder(source, inside string, sealed bool) (err error) {
+func (t *tools) useFolder(source, inside string, sealed bool) error {
 	t.isRoot = isRootFileSystem(source)
 	if isFolder(filepath.Join(source, "bin")) && !t.isRoot {
 		t.path = []string{inside + "/bin"}
 	}
 	t.path = append(t.path, inside)
 	// Conda's programs find their libraries unaided, and would break the host's.
-	if isFolder(filepath.Join(source, "lib")) && !exists(filepath.Join(source, "conda-meta")) && !t.isRoot {
+	if isFolder(filepath.Join(source, "lib")) && !isConda(source) && !t.isRoot {
 		t.env = []string{"LD_LIBRARY_PATH=" + inside + "/lib"}
 	}
 	// With no host in the way, any folder may supply /bin/sh.
-	if t.isRoot || sealed {
-		t.entries, err = rootEntries(source)
+	if !t.isRoot && !sealed {
+		return nil
 	}
+	entries, err := rootEntries(source)
+	t.entries = append(t.entries, entries...)
 	return err
 }
 
-func (t *tools) useImage(ctx context.Context, source, folder string) error {
+func isConda(folder string) bool { return exists(filepath.Join(folder, "conda-meta")) }
+
+func (t *tools) useImage(ctx context.Context, source, folder string, sealed bool) error {
 	root, env, err := unpackImage(ctx, source, folder)
 	if err != nil {
 		return err
 	}
-	t.isRoot = true
+	// What conda-pack makes is an environment, which needs the host's loader.
+	if isConda(root) {
+		t.entries = []entry{{bound, root, insideEnvironment}}
+		return t.useFolder(root, insideEnvironment, sealed)
+	}
+	t.isRoot, t.path = true, append(slices.Clip(systemPath), "/")
 	for _, pair := range env {
 		if value, ok := strings.CutPrefix(pair, "PATH="); ok {
 			t.path = filepath.SplitList(value)
@@ -111,10 +120,10 @@ func rootEntries(folder string) ([]entry, error) {
 			entries = append(entries, entry{linked, target, at})
 		}
 	}
-	// A copy that dropped its links still needs these.
-	for _, name := range []string{"bin", "sbin", "lib", "lib64"} {
-		if !exists(filepath.Join(folder, name)) && exists(filepath.Join(folder, "usr", name)) {
-			entries = append(entries, entry{linked, "usr/" + name, "/" + name})
+	// Programs expect these names. A link is made only where there is nothing yet.
+	for _, link := range [][2]string{{"/bin", "usr/bin"}, {"/sbin", "usr/sbin"}, {"/lib", "usr/lib"}, {"/lib64", "usr/lib64"}, {"/lib64", "lib"}} {
+		if exists(filepath.Join(folder, link[1])) {
+			entries = append(entries, entry{linked, link[1], link[0]})
 		}
 	}
 	return entries, nil

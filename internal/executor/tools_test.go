@@ -156,6 +156,14 @@ func TestImages(t *testing.T) {
 	}
 }
 
+func TestPackedEnvironmentKeepsTheHost(t *testing.T) {
+	job := imageJob(t, tarOf(t, "", "conda-meta/history", "", "bin/sim", "#!/bin/sh\nbasename $0\n"), "sim")
+	job.Sealed = false
+	expect(t, succeed(t, New(Options{}), job), "sim\n")
+	job.Sealed = true
+	fail(t, New(Options{}), job, "no host program")
+}
+
 func TestBadImagesAreRefusedAndStayInside(t *testing.T) {
 	e, outside := New(Options{}), t.TempDir()
 	secret := write(t, t.TempDir()+"/layer", tarOf(t, "", "f", "secret"), 0o644)
