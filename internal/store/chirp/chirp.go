@@ -65,7 +65,7 @@ func New(o Options) (*Store, error) {
 	if !isUsable(root) || len(escape(root)) > maxRoot {
 		return nil, fmt.Errorf("a Chirp server cannot keep the folder %q; choose a path of under %d plain characters, with no line break and no name that starts with .__", root, maxRoot)
 	}
-	return &Store{root: root, remoteHash: o.RemoteHash, pool: pool{address: address, methods: methods, logins: semaphore.NewWeighted(maxLogins)}}, nil
+	return &Store{root: root, remoteHash: o.RemoteHash, pool: pool{address: address, methods: methods, folder: escape(root), logins: semaphore.NewWeighted(maxLogins)}}, nil
 }
 
 // isUsable excludes paths that listings garble, or that the server keeps for itself.

@@ -66,6 +66,24 @@ func TestConformance(t *testing.T) {
 	})
 }
 
+// A server with a quota numbers descriptors differently.
+func TestServerWithAQuota(t *testing.T) {
+	s := siteWith(t, chirptest.Options{Quota: 1 << 30})
+	s.Close() // the next login finds the folder there
+	for _, size := range []int{0, 1, 4 << 20} {
+		_, err := s.Space(t.Context())
+		storetest.Must(t, err)
+		data := storetest.Data(size, 3)
+		storetest.Put(t, s, "blobs/cd/new", data)
+		storetest.Holds(t, s, "blobs/cd/new", data)
+		storetest.Must(t, s.Delete(t.Context(), "blobs/cd/new"))
+		storetest.Fails(t, storetest.TryRead(t, s, "blobs/cd/new"), store.ErrNotFound)
+	}
+	storetest.Must(t, os.RemoveAll(s.onDisk("tmp")))
+	storetest.Put(t, s, someName, []byte("again"))
+	storetest.Lists(t, s, "", store.MarkerName, someName)
+}
+
 func TestNetworkFaults(t *testing.T) {
 	storetest.Network(t, func(t *testing.T) (string, func(string) store.Store) {
 		return chirptest.Require(t, chirptest.Options{}).Address, func(proxy string) store.Store { return open(t, proxy, "") }

@@ -9,6 +9,7 @@ import (
 	"io"
 	"net"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/gems-archive/gems/internal/store"
@@ -18,9 +19,7 @@ const (
 	// maxTransfer is the most that one pread moves.
 	maxTransfer = 16 << 20
 	maxChunk    = 4 << 20
-	// descriptor is what the server gives a connection's only open file. Knowing
-	// that, requests that use the file need not wait for the reply to open.
-	descriptor = 0
+	noFile      = -1
 	// These bound the tidying up after a failure. A server with a quota can keep
 	// a second connection waiting for a second.
 	drainTimeout, discardTimeout = 250 * time.Millisecond, 2 * time.Second
@@ -32,6 +31,14 @@ type conn struct {
 	replies
 	socket *net.TCPConn
 	out    *bufio.Writer
+	// firstFree says that the one open file always gets descriptor 0, so that
+	// requests which use it need not wait for the reply to open.
+	firstFree bool
+	// fd and file are the open file.
+	fd   int64
+	file info
+	// unread holds the current call's steps, in order.
+	unread []step
 	// owed counts the replies that are due, and that nobody waits for.
 	owed int
 	// answered is set once the current call has had a reply.
@@ -77,45 +84,59 @@ func (c *conn) reply() replies {
 
 // closeFile does not wait. It comes after a call's last reply.
 func (c *conn) closeFile() {
-	c.send("close", descriptor)
+	c.send("close", c.fd)
 	c.owed++
-}
-
-func (c *conn) opened() (info, error) {
-	fd, found, err := c.reply().described()
-	if err == nil && fd != descriptor {
-		err = fmt.Errorf("%w: it numbers open files from %d, unlike chirp_server", errMalformed, fd)
-	}
-	return found, err
 }
 
 // step reads the reply to a request that is already queued.
 type step func() error
 
+// expect makes a step that askOpen can take early, and that remembers its result.
+func (c *conn) expect(read step) step {
+	once := sync.OnceValue(read)
+	c.unread = append(c.unread, once)
+	return once
+}
+
 func (c *conn) ask(words ...any) step {
 	c.send(words...)
-	return func() error { return c.reply().status() }
+	return c.expect(func() error { return c.reply().status() })
 }
 
 func (c *conn) askStat(path string) step {
 	c.send("stat", path)
-	return func() error {
+	return c.expect(func() error {
 		_, err := c.reply().stat()
 		return err
-	}
+	})
 }
 
+// askOpen sets c.fd for the requests that follow, waiting for it only if it must.
+// The step sets c.file.
 func (c *conn) askOpen(path, flags string) step {
 	c.send("open", path, flags, fileMode)
-	return func() error {
-		_, err := c.opened()
-		return err
+	opened := c.expect(func() error {
+		fd, file, err := c.reply().described()
+		switch {
+		case err != nil:
+			return err
+		case c.firstFree && fd != 0:
+			return fmt.Errorf("%w: it numbers open files from %d, unlike chirp_server", errMalformed, fd)
+		}
+		c.fd, c.file = fd, file
+		return nil
+	})
+	if !c.firstFree {
+		c.fd = noFile
+		_ = all(c.unread...)() // each step keeps its error
+		c.unread = nil
 	}
+	return opened
 }
 
 // askSync puts a file or a folder on disk.
 func (c *conn) askSync(path, flags string) step {
-	return all(c.askOpen(path, flags), c.ask("fsync", descriptor), c.ask("close", descriptor))
+	return all(c.askOpen(path, flags), c.ask("fsync", c.fd), c.ask("close", c.fd))
 }
 
 func (s step) except(expected ...error) step { return func() error { return except(s(), expected...) } }

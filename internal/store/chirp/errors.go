@@ -17,6 +17,7 @@ const (
 	exists      refusal = -4
 	tooBig      refusal = -5
 	noSpace     refusal = -6
+	noQuotas    refusal = -8
 	isFolder    refusal = -13
 	notFolder   refusal = -14
 	notEmpty    refusal = -15

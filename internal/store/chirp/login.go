@@ -2,6 +2,7 @@ package chirp
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -80,4 +81,17 @@ func (c *conn) meetChallenge() (bool, error) {
 	defer func() { _ = os.Remove(path) }()
 	c.send("yes")
 	return c.yes()
+}
+
+// learnDescriptors asks whether the server keeps quotas. One that does numbers
+// its own ledgers among a client's files, so a guess could write to one of them.
+func (c *conn) learnDescriptors(folder string) error {
+	err := c.ask("lsalloc", folder)()
+	if c.firstFree = errors.Is(err, noQuotas); err == nil {
+		_, err = c.line()
+	}
+	if isRefusal(err) {
+		return nil
+	}
+	return err
 }

@@ -27,7 +27,9 @@ const (
 type pool struct {
 	address string
 	methods []string
-	logins  *semaphore.Weighted
+	// folder is one that we may list, as requests spell it.
+	folder string
+	logins *semaphore.Weighted
 	// subject is who the server last took us for.
 	subject atomic.Pointer[string]
 
@@ -69,6 +71,9 @@ func (p *pool) dial(ctx context.Context) (*conn, error) {
 	c := newConn(socket.(*net.TCPConn))
 	stop := context.AfterFunc(ctx, c.interrupt)
 	subject, err := c.login(p.address, p.methods)
+	if err == nil {
+		err = c.learnDescriptors(p.folder)
+	}
 	if !stop() || err != nil {
 		_ = socket.Close()
 		return nil, cmp.Or(err, ctx.Err())
@@ -80,7 +85,7 @@ func (p *pool) dial(ctx context.Context) (*conn, error) {
 func (c *conn) interrupt() { _ = c.socket.SetDeadline(time.Unix(1, 0)) }
 
 func (p *pool) lend(ctx context.Context, c *conn, call func(*conn) error) error {
-	c.answered = false
+	c.answered, c.unread = false, nil
 	stop := context.AfterFunc(ctx, c.interrupt)
 	err := call(c)
 	reusable := stop() && (err == nil || inStep(err)) && c.in.Buffered() == 0 && c.out.Flush() == nil

@@ -125,11 +125,11 @@ func (s *Store) write(ctx context.Context, c *conn, name, temp string, body stor
 	marked := s.askMarker(c, name)
 	if size < streamFrom {
 		created := deniedToAll(c.askOpen(s.path(temp), "wcx"))
-		c.send("pwrite", descriptor, size, 0)
+		c.send("pwrite", c.fd, size, 0)
 		if err := sendBody(); err != nil {
 			return err
 		}
-		return all(marked, created, written, c.ask("fsync", descriptor), c.ask("close", descriptor))()
+		return all(marked, created, written, c.ask("fsync", c.fd), c.ask("close", c.fd))()
 	}
 	// Bytes that the server has not agreed to take would be read as requests.
 	agreed := deniedToAll(c.ask("putfile", s.path(temp), fileMode, size))
@@ -143,7 +143,7 @@ func (s *Store) write(ctx context.Context, c *conn, name, temp string, body stor
 	if err := sendBody(); err != nil {
 		return err
 	}
-	return all(written, c.askSync(s.path(temp), "r"))()
+	return all(c.expect(written), c.askSync(s.path(temp), "r"))()
 }
 
 // abandon makes an error one after which the connection is not used again.

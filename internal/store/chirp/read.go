@@ -23,11 +23,10 @@ func (s *Store) Read(ctx context.Context, name string, offset int64, p []byte, t
 }
 
 func (c *conn) read(ctx context.Context, path string, offset int64, p []byte, tick store.Tick) (done int, err error) {
-	var file info
 	var got int
 	askMore := func() step {
 		want := min(len(p)-done, maxTransfer)
-		c.send("pread", descriptor, want, offset+int64(done))
+		c.send("pread", c.fd, want, offset+int64(done))
 		return func() (err error) {
 			if got, err = c.reply().count(want); err != nil {
 				return err
@@ -39,14 +38,14 @@ func (c *conn) read(ctx context.Context, path string, offset int64, p []byte, ti
 			return err
 		}
 	}
-	c.send("open", path, "r", 0)
+	opened := c.askOpen(path, "r")
 	err = all(func() (err error) {
-		if file, err = c.opened(); err == nil && file.kind != typeFile {
+		if err = opened(); err == nil && c.file.kind != typeFile {
 			err = errNotAFile
 		}
 		return err
 	}, askMore())()
-	for err == nil && got > 0 && done < len(p) && offset+int64(done) < file.size {
+	for err == nil && got > 0 && done < len(p) && offset+int64(done) < c.file.size {
 		err = askMore()()
 	}
 	c.closeFile()
