@@ -6,6 +6,7 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/gems-archive/gems/client"
 	"github.com/gems-archive/gems/internal/archive"
@@ -31,6 +32,13 @@ type suspect struct {
 
 // list compares a store's listing with the catalog, and reports whether there was one.
 func (p *pass) list(ctx context.Context, m fleet.Member, audit *client.StoreAudit) (bool, error) {
+	// It takes several round trips, which need not wait for the listing.
+	var advice []string
+	var unadvised error
+	var advising sync.WaitGroup
+	advising.Go(func() { advice, unadvised = m.Link.Advice(ctx) })
+	defer advising.Wait()
+
 	var suspects []suspect
 	var unlisted map[blob.Hash]metadb.Listed
 	var entries map[blob.Hash]string
@@ -68,10 +76,10 @@ func (p *pass) list(ctx context.Context, m fleet.Member, audit *client.StoreAudi
 			return false, err
 		}
 	}
-	advice, cause := m.Link.Advice(ctx)
+	advising.Wait()
 	return true, p.DB.Update(ctx, func(tx *metadb.Tx) {
 		tx.ChangeStore(m.ID, func(s *metadb.Store) {
-			if s.Listed, s.Unknown, s.UnknownNames = p.Now(), audit.Unknown, audit.UnknownNames; cause == nil {
+			if s.Listed, s.Unknown, s.UnknownNames = p.Now(), audit.Unknown, audit.UnknownNames; unadvised == nil {
 				s.Advice = advice
 			}
 		})

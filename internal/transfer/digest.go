@@ -169,22 +169,25 @@ type Testimony struct {
 // store gives no hash, and before it believes a wrong one.
 func (l *Link) Attest(ctx context.Context, o Object, reread func() (Digest, error), sampled bool) (Testimony, error) {
 	expected := l.expected(o)
-	var said Digest
-	asked := expected != nil && l.hashFailures.allows()
-	if asked {
-		said = l.hashRemotely(ctx, o.Name)
+	if expected == nil || !l.hashFailures.allows() {
+		_, err := reread()
+		return Testimony{}, err
 	}
-	agrees := said != nil && bytes.Equal(said, expected)
-	if agrees && !sampled {
-		l.hashFailures.note(false)
-		return Testimony{Remote: true}, nil
+	var said Digest
+	var asking sync.WaitGroup
+	asking.Go(func() { said = l.hashRemotely(ctx, o.Name) })
+	if !sampled {
+		if asking.Wait(); bytes.Equal(said, expected) {
+			l.hashFailures.note(false)
+			return Testimony{Remote: true}, nil
+		}
 	}
 	digest, err := reread()
-	if asked && err == nil {
+	if asking.Wait(); err == nil {
 		l.hashFailures.note(said == nil)
 	}
 	o.Digest = digest
-	contradicted := agrees && errors.Is(err, ErrCorrupt) || said != nil && err == nil && !bytes.Equal(said, l.expected(o))
+	contradicted := bytes.Equal(said, expected) && errors.Is(err, ErrCorrupt) || said != nil && err == nil && !bytes.Equal(said, l.expected(o))
 	// The copy may have changed between the two looks, but then so has the answer.
 	return Testimony{False: contradicted && bytes.Equal(said, l.hashRemotely(ctx, o.Name))}, err
 }

@@ -44,6 +44,6 @@ func command(t testing.TB, s *miniotest.Server) (*exec.Cmd, error) {
 		}
 	}
 	process.Dir = s.DataDir
-	process.Env = []string{"AWS_ACCESS_KEY_ID=" + s.AccessKey, "AWS_SECRET_ACCESS_KEY=" + s.SecretKey, "HOME=" + s.DataDir, "TMPDIR=" + s.DataDir, "WEED_MASTER_VOLUME_GROWTH_COPY_1=1"}
+	process.Env = []string{"AWS_ACCESS_KEY_ID=" + s.AccessKey, "AWS_SECRET_ACCESS_KEY=" + s.SecretKey, "HOME=" + s.DataDir, "TMPDIR=" + s.DataDir}
 	return process, nil
 }

@@ -30,6 +30,7 @@ func TestAddressing(t *testing.T) {
 }
 
 func TestThrottlingIsToldFromFailure(t *testing.T) {
+	t.Parallel()
 	for _, c := range []struct {
 		status           int
 		code, retryAfter string

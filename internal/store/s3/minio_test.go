@@ -39,6 +39,7 @@ func (r *realServer) adopted(t testing.TB) *Store {
 }
 
 func TestOnMinIO(t *testing.T) {
+	t.Parallel()
 	server := &realServer{Server: miniotest.Require(t)}
 	t.Run("Conformance", func(t *testing.T) {
 		st.Conformance(t, func(t *testing.T) store.Store { return open(t, server.options()) })
@@ -73,6 +74,7 @@ func TestOnMinIO(t *testing.T) {
 }
 
 func TestAPrivateAuthority(t *testing.T) {
+	t.Parallel()
 	server := &realServer{Server: miniotest.SecureMinIO.Require(t)}
 	options := server.options()
 	unreachable(t, open(t, options), "ca_file")

@@ -9,6 +9,7 @@ import (
 )
 
 func TestOnSeaweedFS(t *testing.T) {
+	t.Parallel()
 	server := &realServer{Server: weedtest.Require(t)}
 	t.Run("Conformance", func(t *testing.T) {
 		st.Conformance(t, func(t *testing.T) store.Store { return open(t, server.options()) })
