@@ -10,6 +10,9 @@ import (
 // Advice implements store.Advisor.
 func (s *Store) Advice(ctx context.Context) (advice []string, err error) {
 	err = s.pool.with(ctx, 0, func(l lease) error {
+		if s.options.RemoteHash && len(l.shells.idle) == 0 {
+			l.shells.grow(l.connection) // it starts meanwhile
+		}
 		const fix = "; use OpenSSH's SFTP server, or keep another copy elsewhere"
 		if !l.session.extensions[extensionSync] {
 			advice = append(advice, "the server cannot sync files, so a power cut there may lose the newest copies"+fix)

@@ -16,9 +16,8 @@ import (
 
 const (
 	dialTimeout = 30 * time.Second
-	// A login takes about seven round trips. One that is slower than this is far
-	// enough for a channel's window to limit a transfer.
-	distantFrom = 150 * time.Millisecond
+	// From this round trip on, a channel's window limits a transfer.
+	distantFrom = 15 * time.Millisecond
 )
 
 // client is a login by the built-in SSH client.
@@ -48,17 +47,27 @@ func (o Options) dial(ctx context.Context) (login, error) {
 	context.AfterFunc(ctx, func() { _ = socket.Close() })
 	began := time.Now()
 	defer time.AfterFunc(dialTimeout, func() { _ = socket.Close() }).Stop()
+	var verified time.Time
+	var roundTrip time.Duration
 	// The library's first choice of cipher is AES-GCM, the fastest where the processor has AES.
-	conn, channels, requests, err := ssh.NewClientConn(buffered{socket, bufio.NewReaderSize(socket, maxPacket)}, o.dialAddress(), &ssh.ClientConfig{
-		User: o.User, Auth: []ssh.AuthMethod{ssh.PublicKeys(keys.signers...)},
-		HostKeyCallback: hosts.verify, HostKeyAlgorithms: hosts.algorithms(),
+	conn, channels, requests, err := ssh.NewClientConn(buffered{socket, bufio.NewReaderSize(&prompt{socket: socket.(*net.TCPConn)}, maxPacket)}, o.dialAddress(), &ssh.ClientConfig{
+		User: o.User, HostKeyAlgorithms: hosts.algorithms(),
+		HostKeyCallback: func(address string, remote net.Addr, key ssh.PublicKey) error {
+			verified = time.Now()
+			return hosts.verify(address, remote, key)
+		},
+		// Two round trips with little work in them lie between these two calls.
+		Auth: []ssh.AuthMethod{ssh.PublicKeysCallback(func() ([]ssh.Signer, error) {
+			roundTrip = time.Since(verified) / 2
+			return keys.signers, nil
+		})},
 	})
 	if denied, ok := errors.AsType[denial](err); ok {
 		return nil, denied
 	}
 	switch {
 	case err == nil:
-		return client{conn: ssh.NewClient(conn, channels, requests), far: time.Since(began) > distantFrom}, nil
+		return client{conn: ssh.NewClient(conn, channels, requests), far: roundTrip > distantFrom}, nil
 	case mentions(err.Error(), "unable to authenticate", "too many authentication failures", "agent:"):
 		return nil, denial{fmt.Errorf("%s refused the login of %s with %s; check the user name and add the public key to ~/.ssh/authorized_keys there, "+
 			"or set ssh_command if the login needs a second factor%s", o.Address, o.User, strings.Join(keys.names, ", "), keys.remark())}
@@ -96,6 +105,23 @@ type buffered struct {
 }
 
 func (b buffered) Read(p []byte) (int, error) { return b.reader.Read(p) }
+
+// prompt acknowledges a connection's first packets at once. During a login sshd
+// holds a packet back until the last is acknowledged, which the kernel would
+// put off for 40 ms.
+type prompt struct {
+	socket *net.TCPConn
+	reads  int
+}
+
+func (p *prompt) Read(into []byte) (int, error) {
+	const loginReads = 32
+	if p.reads < loginReads {
+		p.reads++
+		acknowledge(p.socket)
+	}
+	return p.socket.Read(into)
+}
 
 func (c client) distant() bool { return c.far }
 
