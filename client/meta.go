@@ -173,6 +173,8 @@ func (m Meta) Get(key string) (Value, bool) {
 	for k, value := range m.All() {
 		if k == key {
 			return value, true
+		} else if k > key {
+			break
 		}
 	}
 	return Value{}, false

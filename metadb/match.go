@@ -14,7 +14,7 @@ import (
 const (
 	// A search reads the shortest lists of ids first: each round allows eight times more.
 	firstRound, lastRound = 1 << 9, 1 << 21
-	// recordCost is how many ids can be read from an index in the time that one record takes.
+	// recordCost is how many ids can be read from an index in the time that one record or set takes.
 	recordCost = 30
 	// Past maxCandidates, reading every file in order costs less than finding them anew for each page.
 	maxCandidates = 1 << 17
@@ -174,44 +174,85 @@ func (s search) some(parts query.Or, limit int) (found, bool) {
 // all intersects the lists of its parts, until so few files are left that looking
 // at them costs less than reading another list.
 func (s search) all(parts query.And, limit int) ([]int64, bool) {
-	var sets, files *found
-	within := func(most int) ([]int64, bool) {
-		if sets != nil {
-			if ids, ok := s.files(*sets, most); ok && files == nil {
-				return ids, true
-			} else if ok {
-				return intersect(ids, files.ids), true
-			}
-		}
-		if files == nil {
-			return nil, false
-		}
-		return files.ids, len(files.ids) <= most
-	}
-	pending := conjuncts(parts)
-	for round := firstRound; round <= limit && len(pending) > 0; round *= 8 {
-		var later []query.Expr
-		for _, part := range pending {
-			if ids, ok := within(round / recordCost); ok {
+	c := conjunction{search: s, pending: conjuncts(parts)}
+	for round := firstRound; round <= limit && len(c.pending) > 0; round *= 8 {
+		// Each part is taken off the front, and put back at the end if its list is too long for this round.
+		for range len(c.pending) {
+			if ids, few := c.candidates(round / recordCost); few {
 				return ids, true
 			}
-			f, ok := s.find(part, round)
-			if !ok {
-				later = append(later, part)
-				continue
+			if len(c.pending) > 0 {
+				c.tryNext(round)
 			}
-			known := &files
-			if f.sets {
-				known = &sets
-			}
-			if *known != nil {
-				f.ids = intersect(f.ids, (*known).ids)
-			}
-			*known = &f
 		}
-		pending = later
 	}
-	return within(min(limit, maxCandidates))
+	return c.candidates(min(limit, maxCandidates))
+}
+
+// conjunction is an And that is being narrowed down. Its lists are nil until a part has given one.
+type conjunction struct {
+	search
+	pending           []query.Expr
+	setList, fileList *found
+}
+
+func (c *conjunction) tryNext(limit int) {
+	part := c.pending[0]
+	f, ok := c.find(part, limit)
+	if c.pending = c.pending[1:]; !ok {
+		c.pending = append(c.pending, part)
+		return
+	}
+	list := &c.fileList
+	if f.sets {
+		list = &c.setList
+	}
+	if *list != nil {
+		f.ids = intersect(f.ids, (*list).ids)
+	}
+	*list = &f
+}
+
+// candidates returns the files that are left, if there are no more than most.
+func (c *conjunction) candidates(most int) ([]int64, bool) {
+	if c.setList != nil && len(c.setList.ids) <= most {
+		c.sift()
+		if ids, ok := c.files(*c.setList, most); ok && c.fileList == nil {
+			return ids, true
+		} else if ok {
+			return intersect(ids, c.fileList.ids), true
+		}
+	}
+	if c.fileList == nil {
+		return nil, false
+	}
+	return c.fileList.ids, len(c.fileList.ids) <= most
+}
+
+// sift tries the pending parts that need only metadata on the sets themselves,
+// which costs a fraction of reading their files.
+func (c *conjunction) sift() {
+	var onKeys query.And
+	c.pending = slices.DeleteFunc(c.pending, func(e query.Expr) bool {
+		if slices.ContainsFunc(query.Tests(e), func(t query.Test) bool { return t.On().BuiltIn }) {
+			return false
+		}
+		onKeys = append(onKeys, e)
+		return true
+	})
+	if len(onKeys) == 0 {
+		return
+	}
+	var kept []int64
+	var id int64
+	var text string
+	c.each(`SELECT metas.id, text FROM json_each(?) CROSS JOIN metas ON metas.id = value`, []any{idList(c.setList.ids)}, func() {
+		if onKeys.Holds(query.OfMeta(client.Meta(text))) {
+			kept = append(kept, id)
+		}
+	}, &id, &text)
+	slices.Sort(kept)
+	c.setList.ids = kept
 }
 
 // conjuncts flattens an And, and joins the ranges on one field: each alone may be far too wide.

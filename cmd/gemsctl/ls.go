@@ -3,9 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
-	"strings"
 	"time"
-	"unicode"
 
 	"github.com/spf13/cobra"
 
@@ -159,9 +157,9 @@ func printRebuild(p *printer, rebuild *client.Rebuild) {
 	p.blank()
 	p.line("rebuild in %s; the expected wait is %s", count(len(rebuild.Recipes), "step"), wait(rebuild.WaitSeconds))
 	for i, r := range rebuild.Recipes {
-		p.line("  %d. %s", i+1, shellWords(r.Command))
+		p.line("  %d. %s", i+1, commandLine(r.Command))
 		for key, value := range r.Meta.Pairs() {
-			p.line("     with   %s", shellWords([]string{key + "=" + value}))
+			p.line("     with   %s", commandLine([]string{key + "=" + value}))
 		}
 		for _, pin := range r.Pins {
 			p.line("     reads  %s", name(pin.Path))
@@ -174,18 +172,4 @@ func printRebuild(p *printer, rebuild *client.Rebuild) {
 		}
 	}
 	p.line("  the file is then at %s", name(rebuild.Output))
-}
-
-// shellWords writes words so that a shell would read the same ones.
-func shellWords(words []string) string {
-	special := func(r rune) bool {
-		return !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune("_-+=:,./@%", r)
-	}
-	quoted := make([]string, len(words))
-	for i, word := range words {
-		if quoted[i] = word; word == "" || strings.ContainsFunc(word, special) {
-			quoted[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
-		}
-	}
-	return strings.Join(quoted, " ")
 }
