@@ -12,8 +12,10 @@ type search struct {
 	*network
 	ctx context.Context
 	// limit is the work at which the step in hand must stop.
-	limit  int64
-	random *rand.Rand
+	limit int64
+	// hurried forbids the one step that may overrun it: timing a plan that was guessed.
+	hurried bool
+	random  *rand.Rand
 	// premium is paid for each byte freed, on top of what evicting saves.
 	premium float64
 

@@ -47,10 +47,11 @@ func (s *search) free(cheapest []bool, need int64) {
 	under, over := best, best
 	low, high := 0.0, math.Inf(1)
 	premium, leap := s.firstPremium(need), 2.0
-	s.limit = s.work + 2*s.allowance()
+	end := s.work + 3*s.allowance()
+	s.limit, s.hurried = end-s.allowance(), true
 	for round := 0; round < premiumRounds && high > low*1.002 && s.ctx.Err() == nil; round++ {
 		s.premium = premium
-		s.within(float64(premiumRounds-round), func() { s.solve(parts) })
+		s.within(float64(min(premiumRounds-round, 10)), func() { s.solve(parts) })
 		if consider(); s.freed() >= need {
 			over, high = s.save(all), premium
 		} else {
@@ -70,8 +71,14 @@ func (s *search) free(cheapest []bool, need int64) {
 		leap *= leap
 	}
 
-	s.limit = s.work + s.allowance()
+	s.limit = end
 	worth := cmp.Or(low, high)
+	if math.IsInf(high, 1) { // the need is out of reach, or the rounds ran out of work
+		s.premium = low
+		s.within(4, func() { s.evictInOrder(all, s.periodThatKeeps(possible-need), true) })
+		consider()
+		over = s.save(all)
+	}
 	for i, start := range []snapshot{under, over} {
 		s.restore(start)
 		s.within(float64(3-i), func() {
@@ -82,6 +89,21 @@ func (s *search) free(cheapest []bool, need int64) {
 	}
 	s.restore(best)
 	s.settle(need, worth)
+}
+
+// periodThatKeeps returns a short period whose stored layers would free at most spare.
+func (n *network) periodThatKeeps(spare int64) int {
+	for period := 2; ; period += 1 + period/8 {
+		var kept int64
+		for _, f := range n.files {
+			if n.tasks[f.producer].endsBand(period) {
+				kept += f.frees
+			}
+		}
+		if kept <= spare {
+			return period
+		}
+	}
 }
 
 // maxLeap ends the search for a premium once it dwarfs every cost, or vanishes beside them.

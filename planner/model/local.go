@@ -10,6 +10,7 @@ import (
 // different layers of a workflow lie far apart, so it starts from several, and then
 // shakes the best.
 func (s *search) improve(part []int) {
+	s.within(1.2, func() { s.descend(part) })
 	best, lowest := s.save(part), s.total(part)
 	backwards := slices.Clone(part)
 	slices.Reverse(backwards)

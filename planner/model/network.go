@@ -40,7 +40,8 @@ func (f *openFile) allows(seconds float64) bool {
 func (f *openFile) cost(seconds float64) float64 { return f.rate*seconds - f.gain }
 
 type openTask struct {
-	id              int
+	// depth counts the open tasks on the longest path to it.
+	id, depth       int
 	seconds         float64
 	inputs, outputs []int
 }
@@ -79,6 +80,7 @@ func newNetwork(g *Graph, wanted func(file int) bool) *network {
 		task.inputs = slices.Compact(task.inputs)
 		for _, f := range task.inputs {
 			n.files[f].consumers = append(n.files[f].consumers, t)
+			task.depth = max(task.depth, n.tasks[n.files[f].producer].depth+1)
 		}
 		for _, out := range outputs[id] {
 			file := g.openFile(out)

@@ -95,7 +95,7 @@ func (s *search) solvePart(part []int) {
 	if s.isTree(part) {
 		s.within(1.5, func() { exact = s.solveTree(part) })
 	} else {
-		s.within(4, func() { s.evictInOrder(part) })
+		s.within(2, func() { s.firstPlan(part) })
 		if len(part) <= maxBranched {
 			s.within(3, func() { exact = s.branch(part, 0, 0) })
 		}
@@ -103,56 +103,4 @@ func (s *search) solvePart(part []int) {
 	if !exact {
 		s.improve(part)
 	}
-}
-
-// evictInOrder evicts each file whose whole rebuild is cheaper than keeping it. If
-// the work runs out it overestimates rebuilds, by counting a task once for each path.
-func (s *search) evictInOrder(part []int) {
-	var tasks []int
-	for _, f := range part {
-		tasks = append(tasks, s.files[f].producer)
-	}
-	tasks = slices.Compact(tasks)
-	var guessed []int
-	allSeconds := 0.0
-	for len(tasks) > 0 && s.ctx.Err() == nil {
-		layer := s.independent(tasks)
-		tasks = tasks[len(layer):]
-		if s.spent() {
-			guessed = append(guessed, layer...)
-		} else {
-			s.retime(layer...)
-		}
-		for _, t := range layer {
-			if allSeconds += s.tasks[t].seconds; guessed != nil {
-				s.rebuild[t] = min(s.overestimate(t), allSeconds)
-			}
-			for _, f := range s.tasks[t].outputs {
-				s.evicted[f] = s.ownCost(f) < 0
-			}
-		}
-	}
-	s.retime(guessed...)
-}
-
-// independent returns the first tasks, up to one that reads what they make.
-func (n *network) independent(tasks []int) []int {
-	firstOutput := n.tasks[tasks[0]].outputs[0]
-	for i, t := range tasks {
-		if inputs := n.tasks[t].inputs; len(inputs) > 0 && inputs[len(inputs)-1] >= firstOutput {
-			return tasks[:i]
-		}
-	}
-	return tasks
-}
-
-func (n *network) overestimate(t int) float64 {
-	seconds := n.tasks[t].seconds
-	n.seen.clear()
-	for _, f := range n.tasks[t].inputs {
-		if p := n.files[f].producer; n.evicted[f] && n.seen.add(p) {
-			seconds += n.rebuild[p]
-		}
-	}
-	return seconds
 }

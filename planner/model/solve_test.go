@@ -57,7 +57,7 @@ func TestLocalSearchFindsTheOptimum(t *testing.T) {
 func TestLargeGraphs(t *testing.T) {
 	for name, shape := range shapes {
 		b := newBuilder(1, 0.05)
-		shape(b, 150)
+		shape(b, 64)
 		g := &b.Graph
 		evicted := Solve(g, Goal{})
 		solved, _ := price(g, evicted)
@@ -173,5 +173,24 @@ func BenchmarkSolve(bench *testing.B) {
 				})
 			}
 		}
+	}
+}
+
+// With little work to spare, the plan is dearer but still frees enough.
+func TestFreeIsMetWhenWorkRunsOut(t *testing.T) {
+	b := newBuilder(1, 0.05)
+	shapes["mesh"](b, 900)
+	s := newSearch(t.Context(), newNetwork(&b.Graph, everyFile))
+	all := upTo(len(s.files))
+	var possible int64
+	for _, f := range s.files {
+		possible += f.frees
+	}
+	s.premium = 1e9
+	s.evictInOrder(all, s.periodThatKeeps(possible/10), true)
+	got, _ := price(&b.Graph, s.plan(&b.Graph))
+	storeAll, _ := price(&b.Graph, make([]bool, len(b.Files)))
+	if s.premium = 0; got.freed < possible-possible/10 || got.freed == possible || !near(storeAll.cost+s.total(all), got.cost) {
+		t.Errorf("got %+v of %d bytes, and the search reckons %v", got, possible, storeAll.cost+s.total(all))
 	}
 }

@@ -93,7 +93,7 @@ func (st Strategy) Plan(ctx context.Context, g *Graph, seed uint64) ([]bool, err
 			s.evicted[f] = s.ownCost(f) < 0
 		}
 	case MultiNode:
-		s.evictInOrder(all)
+		s.evictInOrder(all, noBands, false)
 	case RandomBalance:
 		s.keepCheapestRandomSet(all)
 	case RandomConstrained:

@@ -67,7 +67,7 @@ func (b *builder) scanDAG() (nodes []dagNode, err error) {
 	within := func(path ...string) bool { return slices.Equal(open, path) }
 	for {
 		token, err := dec.Token()
-		if err == io.EOF {
+		if errors.Is(err, io.EOF) {
 			return nodes, nil
 		}
 		if e, ok := errors.AsType[*xml.SyntaxError](err); ok {
