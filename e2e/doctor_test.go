@@ -5,6 +5,7 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
@@ -67,8 +68,8 @@ func (l *lab) leavesAlone(work func(), roots ...string) {
 
 func TestDoctorWorksBeforeInitAndLeavesNothing(t *testing.T) {
 	l := emptyLab(t)
-	server, _ := l.chirpStore("unused", chirptest.Options{})
-	l.must(os.Symlink(server.Root, l.path("served")))
+	server := chirptest.Require(t, chirptest.Options{})
+	l.must(os.Symlink(filepath.Dir(server.Root), l.path("server")))
 	l.must(os.Mkdir(l.path("a"), 0o755))
 	l.configure("", "a", "absent", `c, url: "`+server.URL("/")+`"`, `d, url: "`+chirptest.Require(t, chirptest.Options{}).URL("/gems")+`"`)
 	l.leavesAlone(func() {
@@ -78,7 +79,7 @@ func TestDoctorWorksBeforeInitAndLeavesNothing(t *testing.T) {
 			has("warning independence", "state folder")
 		l.expect(report.Stores[2].WriteBytesPerSecond > 0 && report.Stores[2].FreeBytes > 0, "measurements", report.Stores)
 		l.run(0, "doctor").says("STORE", "fix: ", "0 faults")
-	}, "", "served/")
+	}, "", "server/root")
 }
 
 func TestDoctorFindsABadConfiguration(t *testing.T) {
@@ -124,7 +125,7 @@ func TestDoctorNamesMissingRights(t *testing.T) {
 	l.doctor(1).probed().has("fault rights a", "let this user write").has("fault rights b", "cannot be made").has("fault rights c", "setacl")
 }
 
-func TestDoctorOutwaitsNoSilentStore(t *testing.T) {
+func TestDoctorGivesUpOnASilentStore(t *testing.T) {
 	l := emptyLab(t)
 	silent, err := net.Listen("tcp", "127.0.0.1:0")
 	l.must(err)
@@ -180,5 +181,19 @@ func TestDoctorTriesToConfineARecipeIfARuleEvicts(t *testing.T) {
 		}
 	}, "")
 	l.env = []string{"TMPDIR=" + l.path("absent")}
-	l.doctor(1).has("fault recipes", "TMPDIR")
+	l.doctor(1).has("fault recipes", "no recipe can run here")
+}
+
+func TestDoctorOnlyWarnsOfAVolunteerThatHasGone(t *testing.T) {
+	l := emptyLab(t)
+	catalog := chirptest.RequireCatalog(t)
+	server := chirptest.Require(t, chirptest.Options{Catalog: catalog, Owner: "ada"})
+	l.configure(`pools: [{name: spare, catalog: "`+catalog.Address+`", owner: ada, encrypt: {key_file: key}}]`+"\nrules: [{name: all, copies: 2, stores: [a, spare]}]", "a")
+	l.makeKey("key")
+	l.must(os.Chmod(l.path("key"), 0o600))
+	l.run(0, "init")
+	l.stock(kB, "f")
+	l.doctor(0).probed("a", "spare/"+server.Address)
+	server.Kill()
+	l.doctor(0).probed("a").has("warning reachability spare/"+server.Address, "chirp_server")
 }

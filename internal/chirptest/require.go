@@ -6,7 +6,7 @@ import (
 	"testing"
 )
 
-const installHint = "install ndcctools from conda-forge"
+const installHint = "install cctools (coop-computing-tools on Debian)"
 
 // Require starts a server that lasts as long as the test. Without chirp_server
 // on PATH it skips the test, or fails it if CI=true.

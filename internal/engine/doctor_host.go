@@ -134,22 +134,13 @@ func (c *checkup) checkRecipes(ctx context.Context) {
 	if !slices.ContainsFunc(c.cfg.Rules, func(r policies.Rule) bool { return r.Evict }) {
 		return
 	}
+	ctx, cancel := within(ctx, answerLimit)
+	defer cancel()
 	if c.cfg.Recipes.Executor == config.ExecutorSlurm {
 		if _, err := exec.LookPath("sbatch"); err != nil {
 			c.fault(client.TopicRecipes, errors.New("recipes are to run through Slurm, and there is no sbatch; put it on PATH, or set recipes.executor to local"))
 		}
-	} else if err := c.tryConfinement(ctx); err != nil {
+	} else if err := executor.CanConfine(ctx); err != nil {
 		c.fault(client.TopicRecipes, fmt.Errorf("a rule evicts, but no recipe can run here: %w", err))
 	}
-}
-
-func (c *checkup) tryConfinement(ctx context.Context) error {
-	dir, err := os.MkdirTemp("", "gems-doctor-")
-	if err != nil {
-		return fmt.Errorf("%w; set TMPDIR to a folder that you may write to", err)
-	}
-	ctx, cancel := within(ctx, answerLimit)
-	defer cancel()
-	_, err = executor.New(executor.Options{Programs: c.cfg.Recipes.Programs}).Run(ctx, executor.Job{Dir: dir, Command: []string{"/bin/sh", "-c", ":"}})
-	return errors.Join(err, executor.Remove(dir))
 }
