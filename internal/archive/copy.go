@@ -121,7 +121,7 @@ func (a *Archive) readWhole(ctx context.Context, v *fleet.View, b metadb.Blob, a
 
 // write puts a blob on a store, with one more try if the failure was a passing one.
 func (a *Archive) write(ctx context.Context, link *transfer.Link, b metadb.Blob, w transfer.Write) error {
-	w.Name, w.Hash, w.Digested = b.Object(), b.Hash, func(d transfer.Digest) { a.digests.learn(b.ID, link.ID, d) }
+	w.Name, w.Hash, w.Digested = b.Object(), b.Hash, func(d transfer.Digest) { a.learnDigest(b.ID, link.ID, d) }
 	for attempt := 0; ; attempt++ {
 		err := link.Put(ctx, w)
 		if err == nil {

@@ -30,7 +30,7 @@ type copyKey struct {
 	store policies.StoreID
 }
 
-func (d *digests) learn(id metadb.BlobID, store policies.StoreID, digest transfer.Digest) {
+func (d *digests) learnDigest(id metadb.BlobID, store policies.StoreID, digest transfer.Digest) {
 	if digest != nil {
 		d.pending.Store(copyKey{id, store}, digest)
 	}
@@ -100,7 +100,7 @@ func (a *Archive) copyDirectly(ctx context.Context, route *transfer.Route, b met
 	})
 	digest, err := route.Copy(ctx, order)
 	if err == nil {
-		a.digests.learn(b.ID, target.ID, digest)
+		a.learnDigest(b.ID, target.ID, digest)
 		return b, nil
 	}
 	a.Log.Info().Str("from", route.Source.Name).Str("store", target.Name).Err(err).Msg("no direct copy; streaming instead")

@@ -46,6 +46,6 @@ func (a *Archive) reread(ctx context.Context, link *transfer.Link, b metadb.Blob
 	}
 	defer release()
 	digest, err := link.Reread(ctx, objectOf(b, nil))
-	a.digests.learn(b.ID, link.ID, digest)
+	a.learnDigest(b.ID, link.ID, digest)
 	return digest, err
 }
