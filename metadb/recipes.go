@@ -186,6 +186,11 @@ func (r *Reader) Pending() []client.FileID {
 	return column[client.FileID](r, `SELECT id FROM recipes WHERE pending ORDER BY id`)
 }
 
+// CountPending counts the recipes that wait for approval.
+func (r *Reader) CountPending() int64 {
+	return scalar[int64](r, `SELECT count(*) FROM recipes WHERE pending`)
+}
+
 // IsPending reports whether a recipe waits for approval.
 func (r *Reader) IsPending(id client.FileID) bool {
 	return scalar[bool](r, `SELECT pending FROM recipes WHERE id = ?`, id)

@@ -38,6 +38,8 @@ type support struct {
 	gone bool
 	// ailing is a file that is below its rule or cannot be rebuilt.
 	ailing client.Path
+	// hosted is a file that may be evicted on the strength of the host's programs.
+	hosted client.Path
 	// copies and sites are the least that its files are kept at, and weakest is such a file.
 	copies, sites int
 	weakest       client.Path
@@ -63,6 +65,11 @@ func (j *judge) support(id client.FileID) *support {
 		if grade := j.GradeOf(j.reader, &rec); grade.State != client.Healthy && (grade.State != client.Evicted || grade.Obstacle != 0) {
 			s.ailing = rec.Path
 		}
+		if rule := j.Rule(rec.Rule); rule.Evict && rule.HostPrograms && rec.Made.Recipe != 0 && rec.Made.Proof != client.Differs && !j.isPinned(&rec) {
+			if s.hosted = rec.Path; rec.Made.Proof == client.Sealed {
+				s.hosted = j.support(rec.Made.Recipe).hosted
+			}
+		}
 		return s
 	}
 	sum := support{copies: policies.MaxStores, sites: policies.MaxStores, recorded: j.RecordedOn(rec.Entry)}
@@ -72,6 +79,7 @@ func (j *judge) support(id client.FileID) *support {
 			sum.weakest = part.weakest
 		}
 		sum.gone, sum.ailing, sum.files = sum.gone || part.gone, cmp.Or(sum.ailing, part.ailing), sum.files+part.files
+		sum.hosted = cmp.Or(sum.hosted, part.hosted)
 		sum.copies, sum.sites, sum.recorded = min(sum.copies, part.copies), min(sum.sites, part.sites), min(sum.recorded, part.recorded)
 	}
 	*s = sum
@@ -115,6 +123,8 @@ func (j *judge) lasting(f *metadb.Record) string {
 		return "its trial gave other bytes, so it is irreplaceable"
 	case !rule.HostPrograms && (rec.Recipe.Tools == "" || f.Made.Proof == client.OnHost):
 		return needsHost(rule)
+	case !rule.HostPrograms && s.hosted != "":
+		return fmt.Sprintf("it is made from %q, whose rule lets it rely on the host's programs; pin that, or run it with --tools and try it", s.hosted)
 	case s.copies < need.Copies:
 		return fmt.Sprintf("it has %s, and is made from %q, which has %d; give that as many", fleet.Count(need.Copies, "copy", "copies"), s.weakest, s.copies)
 	case s.sites < need.Sites:

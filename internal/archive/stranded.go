@@ -92,6 +92,9 @@ func (s *Survey) WronglyEvicted() (files []metadb.Record) {
 	return files
 }
 
+// PendingRecipes counts the recipes that wait for approval.
+func (s *Survey) PendingRecipes() int64 { return s.reader.CountPending() }
+
 // RecordedOn counts the stores in reach that have an entry.
 func (s *Survey) RecordedOn(entry metadb.BlobID) int {
 	count, known := s.recorded[entry]

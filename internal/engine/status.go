@@ -149,6 +149,9 @@ func archiveNotes(facts metadb.Facts, s *archive.Survey) (notes []string) {
 	if !s.Config.HasRules && len(s.Rules) > 0 {
 		notes = append(notes, "The configuration has no rules, so those from the journal stay in force. Write them into it, or write `rules: []` for the defaults.")
 	}
+	if pending := s.PendingRecipes(); pending > 0 {
+		notes = append(notes, fleet.Count(pending, "recovered recipe waits", "recovered recipes wait")+" for review, and no evicted file is rebuilt by one until then; run `gemsctl approve`.")
+	}
 	if facts.Moving.From != "" {
 		notes = append(notes, fmt.Sprintf("The move of %q to %q has not ended; if it was interrupted, run it again.", facts.Moving.From, facts.Moving.To))
 	}

@@ -100,7 +100,7 @@ func (w *Workshop) Approve(ctx context.Context, req client.ApproveRequest) (appr
 		for _, id := range req.Recipes {
 			tx.Approve(id)
 		}
-		pending = int64(len(tx.Pending()))
+		pending = tx.CountPending()
 		if approved = int64(len(before)) - pending; approved > 0 {
 			tx.Log(metadb.Event{Event: client.Event{Actor: client.Caller(ctx), Action: "approved", Reason: fleet.Count(approved, "recipe", "recipes")}})
 		}
