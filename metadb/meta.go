@@ -79,8 +79,9 @@ func (tx *Tx) releaseMetas(ids []int64) {
 				values = append(values, key, spelling(v.Text), id)
 			}
 		}, &id, (*string)(&text))
-		for chunk := range slices.Chunk(values, 3*chunkRows) {
-			tx.exec(`DELETE FROM meta_values WHERE (key, spelling, meta) IN (SELECT * FROM (VALUES `+placeholders("(?,?,?)", len(chunk)/3)+`))`, chunk...)
+		// Given a list of rows, SQLite would search by key and spelling alone, and read every set that shares a value.
+		for row := range slices.Chunk(values, 3) {
+			tx.exec(`DELETE FROM meta_values WHERE key = ? AND spelling = ? AND meta = ?`, row...)
 		}
 	})
 }
