@@ -3,6 +3,8 @@
 package main
 
 import (
+	"archive/tar"
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -79,13 +81,19 @@ func plantRecipes(count int, g *gems) error {
 		e := journal.Entry{Header: journal.Header{
 			Format: journal.Format, Archive: marker.Archive, Version: journal.Version{Epoch: 2, Seq: int64(first/perEntry + 1)}, Time: now, Rule: ruleName,
 		}}
-		var pack []byte
+		var pack bytes.Buffer
+		members := tar.NewWriter(&pack)
 		for i := first; i < min(first+perEntry, count+1); i++ {
 			data := fmt.Appendf(nil, "%0*d", 16+random.IntN(100), i)
 			path := client.Path(fmt.Sprintf("%s/%03d/%06d", archivePath, i/1000, i))
-			f := journal.File{ID: client.FileID(2*i + 2), Added: now, Extents: []journal.Extent{{Offset: int64(len(pack)), Length: int64(len(data))}}}
+			if err := members.WriteHeader(&tar.Header{Name: blob.Sum(data).String(), Size: int64(len(data))}); err != nil {
+				return err
+			}
+			f := journal.File{ID: client.FileID(2*i + 2), Added: now, Extents: []journal.Extent{{Offset: int64(pack.Len()), Length: int64(len(data))}}}
 			f.FileInfo = client.FileInfo{Path: path, Kind: client.KindFile, Size: int64(len(data)), SHA256: blob.Sum(data), Mode: 0o644, MTime: now}
-			pack = append(pack, data...)
+			if _, err := members.Write(data); err != nil {
+				return err
+			}
 			if i > 0 {
 				pins := []client.Pin{made[0]}
 				if i%steps != 1 {
@@ -101,14 +109,18 @@ func plantRecipes(count int, g *gems) error {
 			made = append(made, client.Pin{ID: f.ID, Path: path, Kind: f.Kind, Size: f.Size, SHA256: f.SHA256})
 			e.Files = append(e.Files, f)
 		}
-		hash := blob.Sum(pack)
+		if err := members.Close(); err != nil {
+			return err
+		}
+		hash := blob.Sum(pack.Bytes())
+		e.Packs = []journal.Pack{{Blob: hash, Size: int64(pack.Len()), Rules: []string{ruleName}}}
 		for _, f := range e.Files {
 			for i := range f.Extents {
 				f.Extents[i].Blob = hash
 			}
 		}
 		data, err := e.Encode()
-		if err := errors.Join(err, plant(hash.ObjectName(), pack), plant(journal.Name{Version: e.Version, Hash: blob.Sum(data)}.String(), data)); err != nil {
+		if err := errors.Join(err, plant(hash.ObjectName(), pack.Bytes()), plant(journal.Name{Version: e.Version, Hash: blob.Sum(data)}.String(), data)); err != nil {
 			return err
 		}
 	}
