@@ -11,6 +11,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/gems-archive/gems/internal/fleet"
 	"github.com/gems-archive/gems/internal/transfer"
 	"github.com/gems-archive/gems/metadb"
@@ -189,14 +191,21 @@ func (a *Archive) displace(ctx context.Context, v *fleet.View, mayGo func(claim)
 
 func (a *Archive) clearClaims(ctx context.Context, links []*transfer.Link, goes func(claim) bool) (holders []string, err error) {
 	claims, _ := a.claims(ctx, links)
-	for _, c := range claims {
+	failures := make([]error, len(claims))
+	var deletes errgroup.Group
+	deletes.SetLimit(Parallel)
+	for i, c := range claims {
 		if goes(c) {
 			holders = append(holders, c.holder)
-			if cause := c.link.Delete(ctx, c.name); cause != nil && !c.volunteered() {
-				err = errors.Join(err, fmt.Errorf("clearing %s on %s: %w", c.name, c.link.Name, cause))
-			}
+			deletes.Go(func() error {
+				if cause := c.link.Delete(ctx, c.name); cause != nil && !c.volunteered() {
+					failures[i] = fmt.Errorf("clearing %s on %s: %w", c.name, c.link.Name, cause)
+				}
+				return nil
+			})
 		}
 	}
+	_ = deletes.Wait() // they return nothing
 	slices.Sort(holders)
-	return slices.Compact(holders), err
+	return slices.Compact(holders), errors.Join(failures...)
 }

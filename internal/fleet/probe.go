@@ -110,10 +110,16 @@ func (f *Fleet) look(v *View, m Member, b *backend) (down, err error) {
 	}
 	ctx, cancel := context.WithTimeoutCause(f.life, probeLimit, fmt.Errorf("it gave no answer in %s; check the store and its link", probeLimit))
 	defer cancel()
+	// Asking both at once saves a round trip. The space counts only if the marker is right.
+	spaces := make(chan store.Space, 1)
+	f.running.Go(func() {
+		space, _ := m.Link.Space(ctx) // a failure leaves the size unknown
+		spaces <- space
+	})
 	if down = identify(ctx, v, m, facts.Archive); down != nil {
 		return down, f.markDown(f.life, m.ID, down)
 	}
-	if space, err := m.Link.Space(ctx); err == nil && space.Total > 0 {
+	if space := <-spaces; space.Total > 0 {
 		f.mu.Lock()
 		b.medium, b.device = max(m.Used+space.Free, 1), space.Device
 		f.mu.Unlock()
