@@ -49,7 +49,7 @@ func (g *gems) allowEviction() error {
 	if err := errors.Join(err, yaml.Unmarshal(text, &settings)); err != nil {
 		return err
 	}
-	settings["rules"] = []object{{"name": ruleName, "copies": copies, "evict": true}}
+	settings["rules"] = []object{{"name": ruleName, "copies": copies, "evict": true, "host_programs": true}}
 	settings["prices"] = object{"storage": 5000, "compute": 0.085}
 	if text, err = yaml.Marshal(settings); err != nil {
 		return err
