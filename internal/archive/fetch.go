@@ -201,6 +201,9 @@ func whyLost(v *fleet.View, b metadb.Blob, cause error) string {
 	if len(reasons) == 0 {
 		return cause.Error()
 	}
+	if b.Good&v.Reachable != 0 {
+		reasons = append(reasons, cause.Error())
+	}
 	return "no good copy is in reach (" + strings.Join(reasons, "; ") + ")"
 }
 

@@ -7,8 +7,6 @@ import (
 	"slices"
 	"sync/atomic"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/gems-archive/gems/client"
 	"github.com/gems-archive/gems/internal/blob"
 	"github.com/gems-archive/gems/internal/fleet"
@@ -22,7 +20,7 @@ func (a *Archive) Offer(ctx context.Context, req client.OfferRequest) (client.Of
 	if err := req.Meta.Validate(); err != nil {
 		return client.OfferReply{}, err
 	}
-	v, _, err := a.Fleet.Probe(ctx, fleet.Brisk)
+	v, err := a.Fleet.View(ctx)
 	if err != nil {
 		return client.OfferReply{}, err
 	}
@@ -42,6 +40,10 @@ func (a *Archive) Offer(ctx context.Context, req client.OfferRequest) (client.Of
 	}
 	if len(o.held) == 0 {
 		return o.OfferReply, nil
+	}
+	// Only content that is held already needs the stores.
+	if o.view, _, err = a.Fleet.Probe(ctx, fleet.Brisk); err != nil {
+		return o.OfferReply, err
 	}
 	short, err := o.confirm(ctx, blobs)
 	if err == nil && req.Purpose == client.ToStore && (len(o.changed) > 0 || short && !req.FirstCopy) {
@@ -133,19 +135,9 @@ func (o *offer) confirm(ctx context.Context, blobs map[blob.Hash]metadb.Blob) (s
 	if o.Purpose == client.ToCheck {
 		depth = RereadFree
 	}
-	found := make([]policies.Set, len(all))
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(Parallel)
-	for i, b := range all {
-		group.Go(func() (err error) {
-			found[i], err = o.Confirm(ctx, o.view, b, b.Good&o.view.Reachable, depth)
-			return err
-		})
-	}
-	err = group.Wait()
-	for i, b := range all {
-		short = short || !o.view.Satisfied(b.Holding, found[i])
-		o.proven[b.Hash] = found[i]
+	o.proven, err = o.ConfirmAll(ctx, o.view, all, depth)
+	for _, b := range all {
+		short = short || !o.view.Satisfied(b.Holding, o.proven[b.Hash])
 	}
 	return short, err
 }
