@@ -30,6 +30,13 @@ type Config struct {
 	Plan     Plan
 	Recipes  Recipes
 	Notify   Notify
+	// Site is the control host's.
+	Site   string
+	Sites  []Site
+	Nodes  Nodes
+	Listen Listen
+	// Users is nil if the file has no users key.
+	Users []User
 	// PathEnv holds the environment variables that its paths depend on. A
 	// process needs the same values to read the file the same way.
 	PathEnv map[string]string
@@ -81,13 +88,14 @@ const (
 	KindS3    Kind = "s3"
 	KindSFTP  Kind = "sftp"
 	KindChirp Kind = "chirp"
+	KindNode  Kind = "gems"
 )
 
 // Store is one place that holds copies.
 type Store struct {
 	Name string
-	// URL is an absolute path, s3://bucket/prefix, sftp://user@host:port/path or
-	// chirp://host:port/path.
+	// URL is an absolute path, s3://bucket/prefix, sftp://user@host:port/path,
+	// chirp://host:port/path or gems://node.
 	URL  string
 	Kind Kind
 	Site string
@@ -116,6 +124,8 @@ type Store struct {
 	KeyFile string
 	// Pool names the pool that the store was found through, if any.
 	Pool string
+	// Node names the gemsnode whose folder the store is, if any.
+	Node string
 
 	// Endpoint is http(s)://host[:port], or empty for AWS.
 	Endpoint, Region     string
@@ -219,6 +229,8 @@ type Repair struct {
 	Windows []Window
 	// Ranking is the order of the queue.
 	Ranking policies.Ranking
+	// Tradeoff picks among routes between sites: 0 is the cheapest plan, 1 the fastest.
+	Tradeoff float64
 }
 
 // GC schedules and brakes deletion.
