@@ -11,6 +11,10 @@ type Service interface {
 	MetaService
 	RecipeService
 	DoctorService
+	TokenService
+	NodeService
+	LinkService
+	RouteService
 
 	// Init creates the catalog and marks every store that it has never seen.
 	Init(ctx context.Context) (InitReport, error)

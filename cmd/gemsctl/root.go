@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -63,6 +64,7 @@ otherwise does the work itself.
 	section("Health", a.statusCommand(), a.problemsCommand(), a.auditCommand(), a.repairCommand(), a.logCommand(),
 		a.riskCommand(), a.simulateCommand(), a.notifyCommand())
 	section("Stores and space", a.storeCommand(), a.rebalanceCommand(), a.dfCommand(), a.gcCommand())
+	section("Sites and remote use", slices.Concat(a.routeCommands(), a.linkCommands(), a.nodeCommands(), a.tokenCommands())...)
 	section("Recovery", a.recoverCommand(), a.takeoverCommand())
 	root.AddCommand(a.versionCommand())
 	return root

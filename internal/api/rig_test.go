@@ -73,6 +73,7 @@ func (l tappedListener) Accept() (net.Conn, error) {
 
 // fake passes every method but Put and Fetch to answer.
 type fake struct {
+	client.Service
 	answer func(ctx context.Context, method string, req, reply any, progress client.ProgressFunc) error
 	put    func(context.Context, client.PutOptions, client.Source, client.ProgressFunc) (client.PutReply, error)
 	fetch  func(context.Context, client.FetchRequest, client.Sink) error

@@ -44,6 +44,10 @@ func (s *server) route(svc client.Service) {
 	s.routeMeta(svc)
 	s.routeRecipes(svc)
 	s.routeDoctor(svc)
+	s.routeTokens(svc)
+	s.routeNodes(svc)
+	s.routeLinks(svc)
+	s.routeRoutes(svc)
 }
 
 // watched routes a method that reports its progress.

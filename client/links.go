@@ -1,0 +1,4 @@
+package client
+
+// LinkService shows what is known of the links between hosts.
+type LinkService interface{}

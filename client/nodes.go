@@ -1,0 +1,4 @@
+package client
+
+// NodeService adds and revokes nodes.
+type NodeService interface{}

@@ -1,0 +1,4 @@
+package client
+
+// RouteService moves data between sites.
+type RouteService interface{}

@@ -1,0 +1,4 @@
+package client
+
+// TokenService issues and revokes the tokens of remote users.
+type TokenService interface{}
