@@ -36,7 +36,7 @@ type Record struct {
 func (r Record) Demand() policies.Demand { return demandOf(r.Rule, &r.File) }
 
 func demandOf(rule string, f *journal.File) policies.Demand {
-	return policies.Demand{Rule: rule, Copies: f.Copies, Floor: f.Floor, Derived: f.Made.Proof.Holds()}
+	return policies.Demand{Rule: rule, Copies: f.Copies, Floor: f.Floor, Derived: f.Made.Proof.Holds(), At: policies.ListSites(f.Sites)}
 }
 
 func fileArg(id client.FileID) any { return int64(id) }
@@ -56,6 +56,9 @@ func (r *Reader) records(into []Record, where string, args ...any) []Record {
 			x = decode[extra](r, string(rare))
 		}
 		f.Made, f.Pinned, f.Recipe, f.Floor, f.Evicted = x.Made, x.Pinned, x.Recipe, wanted.Floor, f.Unit == Evicted
+		if f.Sites = nil; wanted.At != "" {
+			f.Sites = slices.Collect(wanted.At.All())
+		}
 		f.Mode, f.UID, f.GID = uint32(mode), uint32(uid), uint32(gid)
 		f.MTime, f.Added, f.Retired = time.Unix(seconds, nanoseconds).UTC(), moment(added), moment(retired)
 		into = append(into, f)

@@ -1,14 +1,12 @@
 package metadb
 
 import (
-	"fmt"
 	"math"
 	"time"
 
 	"github.com/gems-archive/gems/client"
 	"github.com/gems-archive/gems/internal/blob"
 	"github.com/gems-archive/gems/internal/journal"
-	"github.com/gems-archive/gems/policies"
 )
 
 // Evicted is the Unit of evicted files.
@@ -23,27 +21,6 @@ const (
 	held = `WITH direct AS (SELECT file FROM needs WHERE recipe IN (SELECT recipe FROM files WHERE ` + evicted + `))
 		SELECT file FROM direct UNION SELECT file FROM needs WHERE recipe IN direct`
 )
-
-// counts is a Demand without its rule, as one column has it.
-type counts policies.Demand
-
-func packCounts(d policies.Demand) int64 {
-	packed := int64(d.Copies | d.Floor<<8)
-	if d.Derived {
-		packed |= 1 << 16
-	}
-	return packed
-}
-
-// Scan implements sql.Scanner.
-func (c *counts) Scan(value any) error {
-	packed, ok := value.(int64)
-	if !ok {
-		return fmt.Errorf("%v is not a count of copies", value)
-	}
-	c.Copies, c.Floor, c.Derived = int(packed&0xff), int(packed>>8&0xff), packed>>16 != 0
-	return nil
-}
 
 // extra is the part of a record that most records lack.
 type extra struct {

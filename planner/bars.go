@@ -113,6 +113,8 @@ func (j *judge) lasting(f *metadb.Record) string {
 	switch {
 	case j.isPinned(f):
 		return "it is pinned"
+	case len(f.Sites) > 0:
+		return "`gemsctl replicate` has asked for copies of it; `gemsctl release` ends that"
 	case !rule.Evict:
 		return fmt.Sprintf("rule %s does not have evict: true", f.Rule)
 	case s.gone || rec.Recipe == nil:

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"time"
 
 	"github.com/gems-archive/gems/client"
 	"github.com/gems-archive/gems/metadb"
@@ -11,11 +12,7 @@ import (
 	"github.com/gems-archive/gems/policies"
 )
 
-const (
-	gigabyte = 1e9
-	// prohibitive is the Keep of a file that cannot be stored now.
-	prohibitive = 1e12
-)
+const gigabyte = 1e9
 
 // node is a file that a recipe made.
 type node struct {
@@ -59,9 +56,17 @@ func (p *pass) plan(ctx context.Context, provenOnly bool) (*plan, error) {
 	// The solver may not bring back what is stuck, and what is evicted has been freed already.
 	posed, goal := pl.graph, model.Goal{Free: p.Free}
 	posed.Files = slices.Clone(posed.Files)
+	// Keeping such a file is made dearer than any plan can be.
+	var seconds, prohibitive float64
+	for _, task := range posed.Tasks {
+		seconds += task.Seconds
+	}
+	for _, f := range posed.Files {
+		prohibitive += f.Keep + f.Reuse*seconds*posed.ComputePrice/time.Hour.Seconds()
+	}
 	for i, n := range pl.nodes {
 		if n.stuck {
-			posed.Files[i].Keep, posed.Files[i].MaxWait, posed.Files[i].Fixed = prohibitive, 0, false
+			posed.Files[i].Keep, posed.Files[i].MaxWait, posed.Files[i].Fixed = 2*prohibitive, 0, false
 		}
 		if n.Evicted && p.Free > 0 {
 			goal.Free += posed.Files[i].Frees

@@ -142,6 +142,16 @@ func (w *World) next(p Placement, need Need, holders, open Set) (StoreID, bool) 
 	}
 	// Copies that are leaving still protect the data, so replacing them is optional.
 	optional := w.Meets(need.Reduced(), holders|lasting)
+	// A copy at a named site counts towards the rule too, so those come first.
+	if need.At != "" {
+		if id, ok := w.best(p, need, holders, open&w.unserved(need, holders), optional); ok {
+			return id, true
+		}
+		if need.At = ""; w.Meets(need, holders) {
+			return 0, false
+		}
+		optional = w.Meets(need.Reduced(), holders|lasting)
+	}
 	if !w.Anchored(need, holders) {
 		if id, ok := w.best(p, need, holders, open&^w.Volunteered, optional); ok {
 			return id, true

@@ -137,6 +137,8 @@ type Demand struct {
 	Floor int `json:"floor,omitzero"`
 	// Derived files have a recipe that has passed its trial.
 	Derived bool `json:"derived,omitzero"`
+	// At has the sites where replicate has asked for a copy.
+	At SiteList `json:"at,omitzero"`
 }
 
 // Need is a Demand in numbers.
@@ -147,6 +149,8 @@ type Need struct {
 	Value                    float64
 	// PoolOnly needs can be met by volunteered stores alone.
 	PoolOnly bool
+	// At has the sites that each need one of the copies.
+	At SiteList
 }
 
 // Need resolves a demand. A rule that is no longer configured allows no store,
@@ -168,7 +172,7 @@ func (w *World) Need(d Demand) Need {
 		need.Copies, need.MinCopies, need.Sites = d.Copies, d.Copies, min(need.Sites, d.Copies)
 	}
 	need.Copies, need.MinCopies = max(need.Copies, d.Floor), max(need.MinCopies, d.Floor)
-	need.Derivable = need.Derivable || d.Derived
+	need.Derivable, need.At = need.Derivable || d.Derived, d.At
 	return need
 }
 
@@ -205,7 +209,8 @@ func (w *World) Anchored(need Need, holders Set) bool {
 // Meets reports whether copies on these stores satisfy the need.
 func (w *World) Meets(need Need, holders Set) bool {
 	holders &= need.Allowed
-	return holders.Len() >= need.Copies && w.Anchored(need, holders) && (need.Sites <= 1 || w.Sites(holders) >= need.Sites)
+	return holders.Len() >= need.Copies && w.Anchored(need, holders) && (need.Sites <= 1 || w.Sites(holders) >= need.Sites) &&
+		w.unserved(need, holders) == 0
 }
 
 // Reduced is the need under disk pressure.

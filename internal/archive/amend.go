@@ -76,13 +76,13 @@ func (m *Amendment) Place(files []metadb.Record, mayDisplace func(old *metadb.Re
 			return fmt.Errorf("%q: %s", f.Path, reason)
 		}
 		f.ID, f.Added, f.Rule = m.NewID(), m.Now.UTC(), ruleOf(m.Rules, f.Path, f.Kind)
-		f.Shelf, f.Retired, f.Floor, f.Pinned = client.Live, time.Time{}, 0, old != nil && old.Pinned
+		f.Shelf, f.Retired, f.Floor, f.Sites, f.Pinned = client.Live, time.Time{}, 0, nil, old != nil && old.Pinned
 		switch {
 		case old != nil && f.Kind == client.KindFolder:
 			*f = *old
 			continue
 		case old != nil && sameContent(&old.FileInfo, &f.FileInfo):
-			f.ID, f.Added, f.Copies, f.Floor, f.Meta = old.ID, old.Added, old.Copies, old.Floor, f.Meta.Over(old.Meta)
+			f.ID, f.Added, f.Copies, f.Floor, f.Sites, f.Meta = old.ID, old.Added, old.Copies, old.Floor, old.Sites, f.Meta.Over(old.Meta)
 			if f.Evicted && !old.Evicted {
 				f.Evicted, f.Unit = false, old.Unit
 				located := []metadb.Record{*old}

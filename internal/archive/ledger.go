@@ -61,7 +61,7 @@ func (p *put) block(f *incoming, cause error) {
 		cause = errors.New("the put was interrupted; run it again to continue")
 	}
 	p.fail(f.Path, cause.Error())
-	if p.view.Need(policies.Demand{Rule: f.rule}).Allowed == p.view.Known || Fatal(p.ctx, cause) {
+	if p.view.Need(policies.Demand{Rule: f.rule}).Allowed == p.view.Trusted() || Fatal(p.ctx, cause) {
 		p.stop(cause)
 	}
 	p.counting.Lock()
@@ -156,7 +156,7 @@ func (p *put) name(records []metadb.Record, blobs []metadb.BlobID) error {
 		f.ID, f.Added, f.Copies = last, now, p.Copies
 		if old != nil {
 			if f.Copies = cmp.Or(p.Copies, old.Copies); sameContent(&old.FileInfo, &f.FileInfo) {
-				f.ID, f.Added, f.Made, f.Floor = old.ID, old.Added, old.Made, old.Floor
+				f.ID, f.Added, f.Made, f.Floor, f.Sites = old.ID, old.Added, old.Made, old.Floor, old.Sites
 			} else {
 				old.Shelf, old.Retired = client.Version, now
 				changes = append(changes, *old)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -190,6 +191,9 @@ func (f *File) validate(packs map[blob.Hash]int64) error {
 	if min(f.Copies, f.Floor) < 0 || max(f.Copies, f.Floor) > math.MaxUint8 ||
 		f.Shelf != client.Live && f.Shelf != client.Trash && f.Shelf != client.Version && f.Shelf != client.Recipes {
 		return errors.New("a file has an impossible count or shelf")
+	}
+	if len(f.Sites) > math.MaxUint8 || slices.ContainsFunc(f.Sites, func(site string) bool { return site == "" || strings.Contains(site, "\n") }) {
+		return errors.New("a file has impossible sites")
 	}
 	if err := f.validateRecipe(); err != nil || f.Evicted {
 		return err

@@ -56,8 +56,10 @@ type File struct {
 	Evicted bool `json:"evicted,omitzero"`
 	Pinned  bool `json:"pinned,omitzero"`
 	// Floor is the least count of copies, for the sake of evicted files that are made from this one.
-	Floor  int     `json:"floor,omitzero"`
-	Recipe *Recipe `json:"recipe,omitzero"`
+	Floor int `json:"floor,omitzero"`
+	// Sites each keep a copy until they are released.
+	Sites  []string `json:"sites,omitempty"`
+	Recipe *Recipe  `json:"recipe,omitzero"`
 }
 
 // Extent is a member of a pack or, at offset zero, a whole blob.
