@@ -74,16 +74,29 @@ func (c chirpClient) actions() map[task]action {
 		}
 	}
 	first := c.stores[:1]
+	put := func(stores []place, from string) func(context.Context) error {
+		return each(stores, func(folder, top string) string { return "put " + filepath.Join(from, top) + " " + folder })
+	}
+	get := action{
+		prepare: func(context.Context) error { return emptyFolder(c.restored()) },
+		run:     each(first, func(folder, top string) string { return "get " + folder + " " + filepath.Join(c.restored(), top) }),
+	}
+	// It is told which store was damaged.
+	damaged := c.stores[victim].(served).server
+	repair := action{run: each(first, func(folder, _ string) string { return "thirdput " + folder + " " + damaged.address + " " + folder })}
+	if damaged.link != nil && !c.data.smallFiles() {
+		// On a long link thirdput is far slower than going through the client.
+		repair = action{prepare: get.prepare, run: func(ctx context.Context) error {
+			if err := get.run(ctx); err != nil {
+				return err
+			}
+			return put(c.stores[victim:], c.restored())(ctx)
+		}}
+	}
 	return map[task]action{
-		taskPut: {run: each(c.stores, func(folder, top string) string { return "put " + filepath.Join(c.data.root, top) + " " + folder })},
-		taskGet: {
-			prepare: func(context.Context) error { return emptyFolder(c.restored()) },
-			run:     each(first, func(folder, top string) string { return "get " + folder + " " + filepath.Join(c.restored(), top) }),
-		},
-		// It is told which store was damaged.
-		taskRepair: {run: each(first, func(folder, _ string) string {
-			return "thirdput " + folder + " " + c.stores[victim].(served).server.address + " " + folder
-		})},
+		taskPut:    {run: put(c.stores, c.data.root)},
+		taskGet:    get,
+		taskRepair: repair,
 		taskVerify: {run: c.verify},
 	}
 }
