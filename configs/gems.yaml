@@ -48,6 +48,10 @@ stores:
     url: chirp://data.example.edu:9094/gems
     auth: [hostname, address] # tried in order; or unix
 
+  - name: rack1
+    url: gems://rack1         # the folder that this gemsnode serves; see docs/nodes.md
+    site: hpc                 # the site that the node joined at
+
 # Volunteered Chirp servers. A pool holds data only for rules that name it.
 pools:
   - name: volunteers
@@ -100,6 +104,7 @@ repair:
   windows:                    # in local time; the first match wins, else bandwidth
     - {from: "08:00", to: "18:00", days: [mon-fri], bandwidth: 10MB}
     - {from: "22:00", to: "06:00", bandwidth: unlimited}    # or off
+  tradeoff: 0.5               # between sites: 0 takes the cheapest routes, 1 the fastest
   priority: risk              # or gems, last-copy-first or fifo
   gems:                       # for priority: gems
     samples:                  # the published rows; or coefficients: [70, -28, 15, 12755]
@@ -138,3 +143,33 @@ recipes:
   timeout: 24h
   programs: [/opt/apps]       # more host folders that recipes may read and run
   slurm: {partition: batch, account: lab, args: [--mem=8G]}
+
+# The API over TLS, for `gemsctl --server`; default: no port. See docs/remote.md.
+listen:                       # or just `listen: 192.0.2.7:7443`
+  address: 192.0.2.7:7443
+  cert_file: /etc/gems/tls/cert.pem   # default: gemsd makes a certificate and keeps it
+  key_file: /etc/gems/tls/key.pem
+
+# The rights of those who can open the socket. Root and gemsd's own user may do everything.
+users:
+  - {group: lab, rights: read}
+  - {user: ann, rights: write, paths: [raw/ann, out/ann], run: true}
+  - {user: bob, rights: admin}
+
+site: lab                     # where this host stands
+
+# How gemsnode agents reach this host; default: no port. See docs/nodes.md.
+nodes:
+  listen: 192.0.2.7:7444
+  advertise: gems.example.edu:7444    # what the nodes dial; default: listen
+  nats: ["tls://nats.example.edu:4222"]   # an outside cluster; default: embedded in gemsd
+  nats_credentials: /etc/gems/keys/nats.creds
+  nats_ca: /etc/gems/nats-ca.pem
+  probe_budget: 1GB           # a day, for measuring idle links
+
+# What moving data costs. A site that is not listed is free.
+sites:
+  - name: cloud
+    egress: 0.09              # per GB that leaves the site
+    node_price: 0.10          # per node and hour
+    probe: false              # true lets probes leave it, although they cost money

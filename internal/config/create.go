@@ -115,6 +115,8 @@ func (e *storeEntry) takeOptions(kind Kind) error {
 	case KindSFTP:
 		e.IdentityFile, e.KnownHosts, e.SSHCommand = take("identity_file"), take("known_hosts"), take("ssh_command")
 		valid = "only ?identity_file=…&known_hosts=…&ssh_command=… may follow the path, and never a password"
+	case KindNode:
+		valid = "nothing may follow the node's name"
 	default:
 		if auth := take("auth"); auth.given() {
 			e.Auth = []value{auth}
@@ -145,6 +147,9 @@ func nameFor(location string) string {
 	if rest, isS3 := strings.CutPrefix(location, s3Scheme); isS3 {
 		bucket, _, _ := strings.Cut(rest, "/")
 		return slug(bucket)
+	}
+	if node, isNode := strings.CutPrefix(location, nodeScheme); isNode {
+		return slug(node)
 	}
 	if kind := kindOf(location); kind != KindDir {
 		remote, _ := Store{Kind: kind, URL: location}.Remote()

@@ -202,12 +202,18 @@ func (w *walker) list(n *yaml.Node, element reflect.Type, at place) []any {
 
 func (w *walker) mapping(n *yaml.Node, shape reflect.Type, at place) map[string]any {
 	fields := map[string]reflect.Type{}
+	settings := map[string]any{"place": at}
 	for _, field := range reflect.VisibleFields(shape) {
-		if key := field.Tag.Get("key"); key != "" && !field.Anonymous {
+		key := field.Tag.Get("key")
+		// The value of a key with this tag may stand for the whole mapping.
+		if field.Tag.Get("alone") != "" && n.Kind == yaml.ScalarNode {
+			settings[key] = w.scalar(n, at)
+			return settings
+		}
+		if key != "" && !field.Anonymous {
 			fields[key] = field.Type
 		}
 	}
-	settings := map[string]any{"place": at}
 	if n.Kind != yaml.MappingNode && !isNull(n) {
 		w.failf(at, "expected \"key: value\" pairs, with the keys %s", strings.Join(slices.Sorted(maps.Keys(fields)), ", "))
 		return settings

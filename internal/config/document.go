@@ -41,6 +41,11 @@ type document struct {
 		Reuse      value `key:"reuse"`
 	} `key:"plan"`
 	Recipes recipesEntry `key:"recipes"`
+	Site    value        `key:"site"`
+	Sites   []siteEntry  `key:"sites"`
+	Nodes   nodesEntry   `key:"nodes"`
+	Listen  listenEntry  `key:"listen"`
+	Users   []userEntry  `key:"users"`
 }
 
 type storeEntry struct {
@@ -139,6 +144,7 @@ type repairEntry struct {
 	Windows   []windowEntry `key:"windows"`
 	Priority  value         `key:"priority"`
 	GEMS      gemsEntry     `key:"gems"`
+	Tradeoff  value         `key:"tradeoff"`
 }
 
 type windowEntry struct {

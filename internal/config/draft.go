@@ -19,6 +19,7 @@ var keyComments = map[string]string{
 	"state_dir": "The catalog, lock and socket. `gemsctl recover` can rebuild them from the stores.",
 	"stores": "Give stores that share a building the same `site`, and limit one with `capacity: 2TB`.\n" +
 		"After adding a store, run `gemsctl init`.",
+	"users": "Only root and gemsd's own user may use the socket until you list the others again.",
 	"unconfirmed": "gems will not contact this yet. Check its address and the files that it names,\n" +
 		"add its secrets, then remove the next line.",
 }
@@ -27,6 +28,8 @@ var keyComments = map[string]string{
 type draft struct {
 	StateDir string `yaml:"state_dir,omitempty"`
 	Public   `yaml:",inline"`
+	// Users can only be written empty.
+	Users *[]struct{} `yaml:"users,omitempty"`
 
 	header, footer string
 }

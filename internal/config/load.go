@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 	"time"
 )
 
@@ -80,6 +81,13 @@ func (doc *document) config(file string) (*Config, error) {
 	cfg.Pools = c.pools(doc.Pools, paths, cfg)
 	cfg.Recipes = c.recipes(doc.Recipes, paths, cfg)
 	cfg.Rules = c.rules(doc.Rules, cfg.Plan.MaxRebuild)
+	cfg.Site, cfg.Sites = c.sites(doc, cfg.Stores)
+	cfg.Nodes = c.nodes(doc.Nodes, paths)
+	cfg.Listen = c.listen(doc.Listen, paths, cfg.Stores)
+	cfg.Users = c.users(doc.Users)
+	if address := cfg.Listen.Address; address != "" && address == cfg.Nodes.Listen && !strings.HasSuffix(address, ":0") {
+		c.failf(doc.Nodes.Listen.place, "listen has this address already; give the nodes another port")
+	}
 	if c.err != nil {
 		return nil, c.err
 	}

@@ -16,12 +16,12 @@ import (
 const s3Scheme = "s3://"
 
 var (
-	urlScheme  = regexp.MustCompile(`^([A-Za-z][A-Za-z0-9+.-]{0,15})://`)
-	regionText = regexp.MustCompile(`^[\w.:-]{1,64}$`)
+	urlScheme  = regexp.MustCompile(`^([A-Za-z][A-Za-z0-9+.-]*)://`)
+	regionText = regexp.MustCompile(`^[\w.:-]+$`)
 	userInfo   = regexp.MustCompile(`^[^/]*(@|:.*@)`)
 
 	errCredentials = errors.New("credentials do not belong in a URL; give them as access_key and secret_key, or in $AWS_ACCESS_KEY_ID and $AWS_SECRET_ACCESS_KEY")
-	errNotAStore   = errors.New("a store is a folder (/mnt/disk/gems) or a bucket (s3://bucket/prefix), or is at sftp://user@host/path or chirp://host/path; an S3 server's address goes in endpoint")
+	errNotAStore   = errors.New("a store is a folder (/mnt/disk/gems) or a bucket (s3://bucket/prefix), or is at sftp://user@host/path, chirp://host/path or gems://node; an S3 server's address goes in endpoint")
 )
 
 // storeURL returns an absolute path, or a URL in its one spelling.
@@ -42,6 +42,8 @@ func (r resolver) storeURL(text string) (string, error) {
 		return r.path(dir)
 	case s3Scheme:
 		return bucketURL(rest)
+	case nodeScheme:
+		return nodeURL(rest)
 	case "sftp://", "chirp://":
 		remote, err := parseRemote(kindOf(scheme), rest)
 		if err != nil {
@@ -53,7 +55,7 @@ func (r resolver) storeURL(text string) (string, error) {
 }
 
 func kindOf(location string) Kind {
-	for _, kind := range []Kind{KindS3, KindSFTP, KindChirp} {
+	for _, kind := range []Kind{KindS3, KindSFTP, KindChirp, KindNode} {
 		if strings.HasPrefix(location, string(kind)+"://") {
 			return kind
 		}
@@ -92,7 +94,7 @@ func parseEndpoint(text string) (string, error) {
 }
 
 func parseRegion(text string) (string, error) {
-	if text = strings.TrimSpace(text); !regionText.MatchString(text) {
+	if text = strings.TrimSpace(text); !regionText.MatchString(text) || len(text) > maxNameLength {
 		return "", errors.New("write the region like us-east-1")
 	}
 	return text, nil
@@ -100,7 +102,7 @@ func parseRegion(text string) (string, error) {
 
 func parseStorageClass(text string) (string, error) {
 	switch text = strings.ToUpper(strings.TrimSpace(text)); {
-	case !regionText.MatchString(text):
+	case !regionText.MatchString(text) || len(text) > maxNameLength:
 		return "", errors.New("write the storage class like STANDARD_IA")
 	case text == "GLACIER" || text == "DEEP_ARCHIVE":
 		return "", errors.New("gems could not read back what it writes in this class; use GLACIER_IR, or move old blobs with a lifecycle rule")

@@ -8,7 +8,8 @@ import (
 )
 
 // Public is the part of a configuration that the journal keeps: no secrets, no
-// state_dir and no command lines. It is a stored format, so fields may be added but never
+// state_dir, no command lines, and nothing that opens a port or grants rights.
+// It is a stored format, so fields may be added but never
 // changed. Values are spelled as in the file, with the defaults filled in.
 type Public struct {
 	Stores  []PublicStore `json:"stores" yaml:"stores,omitempty"`
@@ -20,6 +21,17 @@ type Public struct {
 	Prices  PublicPrices  `json:"prices,omitzero" yaml:"prices,omitempty"`
 	Plan    PublicPlan    `json:"plan,omitzero" yaml:"plan,omitempty"`
 	Recipes PublicRecipes `json:"recipes,omitzero" yaml:"recipes,omitempty"`
+	Site    string        `json:"site,omitempty" yaml:"site,omitempty"`
+	Sites   []PublicSite  `json:"sites,omitempty" yaml:"sites,omitempty"`
+	// HadUsers says that a users key limited the socket. Who they were is not stored.
+	HadUsers bool `json:"had_users,omitzero" yaml:"-"`
+}
+
+// PublicSite is the stored form of Site. Leave to spend money on probes is not stored.
+type PublicSite struct {
+	Name      string  `json:"name" yaml:"name"`
+	Egress    float64 `json:"egress,omitzero" yaml:"egress,omitempty"`
+	NodePrice float64 `json:"node_price,omitzero" yaml:"node_price,omitempty"`
 }
 
 // PublicRule is the stored form of a rule.
@@ -54,6 +66,8 @@ type PublicRepair struct {
 	Priority  string         `json:"priority" yaml:"priority,omitempty"`
 	GEMS      PublicGEMS     `json:"gems,omitzero" yaml:"gems,omitempty"`
 	Windows   []PublicWindow `json:"windows,omitempty" yaml:"windows,omitempty"`
+	// Tradeoff is absent if it is the default.
+	Tradeoff *float64 `json:"tradeoff,omitzero" yaml:"tradeoff,omitempty"`
 }
 
 // PublicGEMS is the stored form of the gems order's settings. Samples are kept as
@@ -111,12 +125,19 @@ type PublicSlurm struct {
 // Public returns what may be written to the stores.
 func (c *Config) Public() Public {
 	p := Public{
-		Audit:   PublicAudit{c.Audit.List.Spec, c.Audit.Verify.Spec, formatDuration(c.Audit.VerifyWithin)},
-		Repair:  c.Repair.public(),
-		GC:      PublicGC{c.GC.Schedule.Spec, formatDuration(c.GC.Trash), formatDuration(c.GC.Versions), formatShare(c.GC.MaxTrim)},
-		Prices:  PublicPrices{givenPrice(c.Prices.Storage, c.Plan.Prices.Storage), givenPrice(c.Prices.Compute, c.Plan.Prices.Compute)},
-		Plan:    PublicPlan{Schedule: c.Plan.Schedule.Spec, MaxRebuild: durationUnless(cmp.Or(c.Plan.MaxRebuild, defaultMaxRebuild), defaultMaxRebuild)},
-		Recipes: c.Recipes.public(),
+		Audit:    PublicAudit{c.Audit.List.Spec, c.Audit.Verify.Spec, formatDuration(c.Audit.VerifyWithin)},
+		Repair:   c.Repair.public(),
+		GC:       PublicGC{c.GC.Schedule.Spec, formatDuration(c.GC.Trash), formatDuration(c.GC.Versions), formatShare(c.GC.MaxTrim)},
+		Prices:   PublicPrices{givenPrice(c.Prices.Storage, c.Plan.Prices.Storage), givenPrice(c.Prices.Compute, c.Plan.Prices.Compute)},
+		Plan:     PublicPlan{Schedule: c.Plan.Schedule.Spec, MaxRebuild: durationUnless(cmp.Or(c.Plan.MaxRebuild, defaultMaxRebuild), defaultMaxRebuild)},
+		Recipes:  c.Recipes.public(),
+		HadUsers: c.Users != nil,
+	}
+	if c.Site != DefaultSite {
+		p.Site = c.Site
+	}
+	for _, s := range c.Sites {
+		p.Sites = append(p.Sites, PublicSite{s.Name, s.Egress, s.NodePrice})
 	}
 	if c.Plan.Reuse != defaultReuse {
 		p.Plan.Reuse = new(c.Plan.Reuse)
@@ -147,6 +168,9 @@ func (r Repair) public() PublicRepair {
 	}
 	if k := r.Ranking.K; k != publishedCoefficients && k != (policies.Coefficients{}) {
 		p.GEMS.Coefficients = k[:]
+	}
+	if r.Tradeoff != defaultTradeoff {
+		p.Tradeoff = new(r.Tradeoff)
 	}
 	for _, w := range r.Windows {
 		p.Windows = append(p.Windows, w.public())

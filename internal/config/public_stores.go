@@ -96,7 +96,7 @@ func (s Store) publicTerms(grace time.Duration) PublicTerms {
 		MaxFiles:     s.MaxFiles,
 	}
 	p.admit(s)
-	if s.Kind == KindSFTP || s.Kind == KindChirp {
+	if s.Kind == KindSFTP || s.Kind == KindChirp || s.Kind == KindNode {
 		p.RemoteHash = &s.RemoteHash
 	}
 	return p

@@ -11,14 +11,18 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 )
 
 // No error in this file quotes a URL, which may have a password in it.
 
+// The patterns do not count, since that makes them costly to compile at every start.
+const maxHostLength, maxUserLength = 253, 128
+
 var (
 	// Neither may start with a dash, which ssh would read as an option.
-	hostName = regexp.MustCompile(`^\w[\w.-]{0,252}$`)
-	userName = regexp.MustCompile(`^[\pL\pN_][\pL\pM\pN_.@+-]{0,127}$`)
+	hostName = regexp.MustCompile(`^\w[\w.-]*$`)
+	userName = regexp.MustCompile(`^[\pL\pN_][\pL\pM\pN_.@+-]*$`)
 	// password also finds one with a slash in it, which a URL parser takes for a path.
 	password = regexp.MustCompile(`^[^/@]*:.*@`)
 
@@ -52,7 +56,7 @@ func parseRemote(kind Kind, text string) (Remote, error) {
 	switch {
 	case password.MatchString(text) || err == nil && strings.Contains(u.User.String(), ":"):
 		return Remote{}, errPassword
-	case err != nil || u.Path == "" || strings.ContainsAny(text, "?#") || u.User != nil && (kind == KindChirp || !userName.MatchString(u.User.Username())):
+	case err != nil || u.Path == "" || strings.ContainsAny(text, "?#") || u.User != nil && (kind == KindChirp || !userName.MatchString(u.User.Username()) || utf8.RuneCountInString(u.User.Username()) > maxUserLength):
 		return Remote{}, errors.New("write the URL as " + shape)
 	}
 	r := Remote{User: u.User.Username()}
@@ -78,7 +82,7 @@ func parseHost(text string) (string, error) {
 	text = strings.TrimSuffix(strings.TrimSpace(text), ":")
 	u := url.URL{Host: text}
 	_, notIP := netip.ParseAddr(u.Hostname())
-	if bracketed := strings.HasPrefix(text, "["); bracketed && notIP != nil || !bracketed && !hostName.MatchString(u.Hostname()) {
+	if bracketed := strings.HasPrefix(text, "["); bracketed && notIP != nil || !bracketed && !hostName.MatchString(u.Hostname()) || len(u.Hostname()) > maxHostLength {
 		return "", errors.New("write the server as host or host:port, with an IPv6 address in [ ]")
 	}
 	if port, err := strconv.ParseUint(cmp.Or(u.Port(), "1"), 10, 16); err != nil || port == 0 {

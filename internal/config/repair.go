@@ -19,6 +19,7 @@ func (c *checker) repair(e repairEntry) Repair {
 		Grace:     read(c, e.Grace, ParseDuration, defaultGrace),
 		Bandwidth: read(c, e.Bandwidth, parseBandwidth, 0),
 		Windows:   c.windows(e.Windows),
+		Tradeoff:  read(c, e.Tradeoff, ParseTradeoff, defaultTradeoff),
 		Ranking: policies.Ranking{
 			Order:     read(c, e.Priority, ParseOrder, policies.ByRisk),
 			K:         c.coefficients(e.GEMS),

@@ -12,8 +12,8 @@ const (
 	journalSource = "the configuration in the journal"
 
 	restoredHeader = `# Written by gemsctl recover from the archive's journal. Check the stores and
-# rules before relying on them. Secrets, ssh_command, Slurm's args and the notify
-# block were never stored, so add them again.
+# rules before relying on them. Secrets, ssh_command, Slurm's args and the notify,
+# listen, nodes and users blocks were never stored, so add them again.
 
 `
 	withheldHeader = `
@@ -65,7 +65,12 @@ func Restore(path string, p Public, via Store, viaName string) error {
 		return err
 	}
 	p.Plan, p.Recipes = PublicPlan{}, PublicRecipes{}
-	return draft{Public: p, header: restoredHeader, footer: footer}.create(path, journalSource)
+	d := draft{Public: p, header: restoredHeader, footer: footer}
+	if p.HadUsers {
+		// With no users key, whoever can open the socket could do everything.
+		d.Users = &[]struct{}{}
+	}
+	return d.create(path, journalSource)
 }
 
 // withhold writes settings as a comment.

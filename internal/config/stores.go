@@ -68,6 +68,9 @@ func (c *checker) store(e storeEntry, paths resolver, grace time.Duration, price
 	if kind == KindS3 {
 		c.bucket(e, paths, &s)
 	}
+	if kind == KindNode {
+		s.Node = strings.TrimPrefix(location, nodeScheme)
+	}
 	return s
 }
 
@@ -87,7 +90,7 @@ func (c *checker) terms(e TermsEntry, kind Kind, paths resolver, grace time.Dura
 	if kind != KindChirp {
 		c.refuse("a Chirp", "chirp://host/path", e.Auth...)
 	}
-	if kind != KindChirp && kind != KindSFTP {
+	if kind != KindChirp && kind != KindSFTP && kind != KindNode {
 		c.refuse("an SFTP or Chirp", "sftp://user@host/path", e.RemoteHash)
 	}
 	if e.Encrypt.Place != (place{}) {
@@ -110,7 +113,7 @@ func (c *checker) terms(e TermsEntry, kind Kind, paths resolver, grace time.Dura
 		PurgeAfter:   read(c, e.PurgeAfter, parsePositiveDuration, 0),
 		MaxFiles:     int64(read(c, e.MaxFiles, countUpTo(math.MaxInt32), 0)),
 		KeyFile:      read(c, e.Encrypt.KeyFile, paths.keyFile, ""),
-		RemoteHash:   read(c, e.RemoteHash, parseBool, kind == KindChirp),
+		RemoteHash:   read(c, e.RemoteHash, parseBool, kind == KindChirp || kind == KindNode),
 		Auth:         c.auth(e.Auth),
 	}
 }
