@@ -256,6 +256,9 @@ func (v *View) Wants(d policies.Demand) string {
 	if need.Allowed&v.Volunteered != 0 && !need.PoolOnly {
 		text += ", at least one outside its pools"
 	}
+	if d.At != "" {
+		text += ", and `gemsctl replicate` one at " + strings.Join(slices.Collect(d.At.All()), " and at ")
+	}
 	return text
 }
 
