@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"errors"
 	"sync"
 	"time"
 
@@ -15,6 +16,8 @@ const (
 	directFrom = 1 << 20
 	// One copy in retrialEvery goes the slower way, in case that has changed.
 	retrialEvery = 32
+	// leastDirect is how long a direct copy may take in any case.
+	leastDirect = 500 * time.Millisecond
 )
 
 // Route is the way from one store straight to another, and what is known of it.
@@ -93,6 +96,14 @@ func (r *Route) note(cost *float64, size int64, took time.Duration) {
 	*cost = (3*cmp.Or(*cost, sample) + sample) / 4
 }
 
+// outrun gives the first direct copy up once streaming would have done it twice.
+// Chirp's servers, for one, push very slowly over a long link.
+func (r *Route) outrun(size int64, elapsed time.Duration) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return !r.Source.Priced && r.direct == 0 && r.streamed > 0 && elapsed.Seconds() > max(2*r.streamed*float64(size), leastDirect.Seconds())
+}
+
 // DirectCopy is one object to send along a Route.
 type DirectCopy struct {
 	// Object has the digest of the source's copy.
@@ -110,7 +121,8 @@ type DirectCopy struct {
 // checked there. It returns the digest to record. An error proves nothing of either store.
 func (r *Route) Copy(ctx context.Context, c DirectCopy) (Digest, error) {
 	l, began := r.target, time.Now()
-	digest, err := result(ctx, l, call{slot: l.writes, pace: c.Pace, optional: true}, func(ctx context.Context, tick store.Tick) (digest Digest, err error) {
+	outrun := func(elapsed, _ time.Duration, _ int64) bool { return r.outrun(c.Size, elapsed) }
+	digest, err := result(ctx, l, call{slot: l.writes, pace: c.Pace, optional: true, outrun: outrun}, func(ctx context.Context, tick store.Tick) (digest Digest, err error) {
 		order := store.Copy{Name: c.Name, Size: c.Size, SHA256: c.Hash, Tick: tick}
 		if l.encoder != nil {
 			order = store.Copy{Name: l.encoder.StoredName(c.Name), Size: l.encoder.StoredSize(c.Size), Tick: tick}
@@ -128,7 +140,7 @@ func (r *Route) Copy(ctx context.Context, c DirectCopy) (Digest, error) {
 	if err == nil {
 		r.note(&r.direct, c.Size, time.Since(began))
 	}
-	closed := err != nil && ctx.Err() == nil && !c.Excused()
+	closed := errors.Is(err, errOutrun) || err != nil && ctx.Err() == nil && !c.Excused()
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.trying = false; closed {

@@ -171,6 +171,21 @@ func TestTheFasterWayIsUsed(t *testing.T) {
 	})
 }
 
+func TestAFirstDirectCopyThatCrawlsIsGivenUp(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRouted(t)
+		r.target.delay = time.Hour
+		r.to.RouteFrom([]*transfer.Link{r.from}, r.object.Size, nil).Streamed(r.object.Size, time.Second)
+		began := time.Now()
+		if _, err := r.copy(t, time.Second, true); err == nil || time.Since(began) > 3*time.Second {
+			t.Errorf("it ended after %s with %v", time.Since(began), err)
+		}
+		if tried, _ := r.copy(t, time.Second, true); tried {
+			t.Error("the route is still open")
+		}
+	})
+}
+
 func TestARouteClosesUnlessItsSourceIsToBlame(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRouted(t)
