@@ -34,6 +34,8 @@ type Job struct {
 	Host   Name      `json:"host"`
 	Target StoreID   `json:"target"`
 	Routes []Route   `json:"routes"`
+	// Fixed shares the blob among the routes by their Rate, and moves work only off a route that fails.
+	Fixed bool `json:"fixed,omitzero"`
 	// Paced has the host ask before each piece, which is how caps and pre-emption reach it.
 	Paced   bool      `json:"paced,omitzero"`
 	Expires time.Time `json:"expires"`

@@ -22,13 +22,18 @@ func NewBudget(blobs int) *Budget {
 	return &Budget{bytes: semaphore.NewWeighted(size), size: size}
 }
 
+// Footprint is the memory that a buffer of this size may take. A pooled one is as
+// large as a full blob, however little of it is used.
+func Footprint(size int64) int64 {
+	if size >= 1<<20 {
+		return max(size, blob.TargetSize)
+	}
+	return size
+}
+
 // Reserve waits until there is room for a buffer of this size.
 func (b *Budget) Reserve(ctx context.Context, size int64) (release func(), err error) {
-	// A pooled buffer is as large as a full blob, however little of it is used.
-	if size >= 1<<20 {
-		size = max(size, blob.TargetSize)
-	}
-	size = min(size, b.size)
+	size = min(Footprint(size), b.size)
 	if b.bytes.Acquire(ctx, size) != nil {
 		return nil, context.Cause(ctx)
 	}

@@ -116,6 +116,16 @@ func (l *Link) read(ctx context.Context, r Range, outrun func(elapsed, silent ti
 	return buffer, damage
 }
 
+// ReadInto fills p from an object, unchecked, and returns how much it read. After
+// an error the store may still write to p, so the caller must not use it again.
+func (l *Link) ReadInto(ctx context.Context, name string, offset int64, p []byte) (int, error) {
+	l.reading.Add(1)
+	defer l.reading.Add(-1)
+	return result(ctx, l, call{slot: l.reads}, func(ctx context.Context, tick store.Tick) (int, error) {
+		return l.store.Read(ctx, name, offset, p, tick)
+	})
+}
+
 // Stat describes one object.
 func (l *Link) Stat(ctx context.Context, name string) (store.Object, error) {
 	return answer(ctx, l, func(ctx context.Context) (store.Object, error) { return l.store.Stat(ctx, name) })
