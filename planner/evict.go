@@ -52,6 +52,7 @@ func (p *pass) evict(ctx context.Context, pl *plan) (refused map[client.FileID]s
 		for _, f := range current {
 			e.raise(f.Made.Recipe, a.Need(f.Demand()).Copies, raised)
 		}
+		a.Then()
 		for _, f := range current {
 			f, _ = a.Record(f.ID)
 			f.Evicted = true

@@ -168,6 +168,9 @@ func (l *lab) config() *config.Config {
 		Audit:  config.Audit{List: daily, Verify: daily, VerifyWithin: 1000 * time.Hour},
 		Repair: config.Repair{Grace: 90 * time.Minute, Ranking: policies.Ranking{Order: policies.ByRisk}},
 		GC:     config.GC{Schedule: daily, Trash: trashTime, Versions: versionTime, MaxTrim: 0.3},
+		// At these prices even the smallest file is cheaper to make again.
+		Plan:    config.Plan{Reuse: 0.1, Prices: config.Prices{Storage: 1e6, Compute: 0.085}},
+		Recipes: config.Recipes{Executor: config.ExecutorLocal, Timeout: time.Minute},
 	}
 	for _, d := range l.disks {
 		cfg.Stores = append(cfg.Stores, config.Store{

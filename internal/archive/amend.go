@@ -23,6 +23,8 @@ type Amendment struct {
 	records []metadb.Record
 	at      map[client.FileID]int
 	last    client.FileID
+	// first counts the records that are committed before the others.
+	first int
 }
 
 // NewID returns an id that no record has had.
@@ -32,7 +34,7 @@ func (m *Amendment) NewID() client.FileID {
 }
 
 // Write sets the whole state of a record. Without extents of its own, it keeps
-// those that the catalog has. Records are committed in the order of their first writes.
+// those that the catalog has.
 func (m *Amendment) Write(f metadb.Record) {
 	if f.Evicted {
 		f.Extents = nil
@@ -41,12 +43,16 @@ func (m *Amendment) Write(f metadb.Record) {
 		m.Reader.Locate(located)
 		f = located[0]
 	}
-	if i, written := m.at[f.ID]; written {
+	if i, written := m.at[f.ID]; written && i >= m.first {
 		m.records[i] = f
 	} else {
 		m.at[f.ID], m.records = len(m.records), append(m.records, f)
 	}
 }
+
+// Then has all that is written so far committed before what follows. A crash can
+// split one commit, if its records are under several rules.
+func (m *Amendment) Then() { m.first = len(m.records) }
 
 // Record finds a record as the amendment has it so far.
 func (m *Amendment) Record(id client.FileID) (metadb.Record, bool) {
@@ -123,10 +129,13 @@ func (w *writer) amend(decide func(*Amendment) error) (err error) {
 	}); failure != nil || err != nil || len(m.records) == 0 {
 		return cmp.Or(failure, err)
 	}
-	if files := slices.DeleteFunc(slices.Clone(m.records), func(f metadb.Record) bool { return f.Recipe != nil }); m.Event.Path == "" && len(files) > 0 {
+	if files := slices.DeleteFunc(slices.Clone(m.records[m.first:]), func(f metadb.Record) bool { return f.Recipe != nil }); m.Event.Path == "" && len(files) > 0 {
 		m.Event.Path = commonFolder(files)
 	}
-	return w.commitAll(m.records, m.Event)
+	if err := w.commitAll(m.records[:m.first], client.Event{}); err != nil {
+		return err
+	}
+	return w.commitAll(m.records[m.first:], m.Event)
 }
 
 // lastID is the id after which new ones start. Ids grow with time, so that a
