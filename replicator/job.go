@@ -78,11 +78,11 @@ func (sc *Scheduler) Conclude(ctx context.Context, a *archive.Archive, done Resu
 		delete(sc.failures, id)
 	case errors.Is(done.Err, ErrCancelled):
 		outcome = cancelled
-	case errors.Is(done.Err, transfer.ErrNoSource):
+	case errors.Is(done.Err, transfer.ErrNoSource), errors.Is(done.Err, archive.ErrOverBudget):
 		outcome = hopeless
 	}
 	sc.ended(done.Job, outcome, a.Now())
-	if outcome == succeeded || outcome == cancelled || errors.Is(done.Err, archive.ErrNotNeeded) {
+	if outcome == succeeded || outcome == cancelled || errors.Is(done.Err, archive.ErrNotNeeded) || errors.Is(done.Err, archive.ErrOverBudget) {
 		return nil
 	}
 	if archive.Fatal(ctx, done.Err) {

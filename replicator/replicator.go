@@ -14,8 +14,10 @@ import (
 
 	"github.com/gems-archive/gems/client"
 	"github.com/gems-archive/gems/internal/archive"
+	"github.com/gems-archive/gems/internal/fleet"
 	"github.com/gems-archive/gems/internal/transfer"
 	"github.com/gems-archive/gems/metadb"
+	"github.com/gems-archive/gems/policies"
 )
 
 const (
@@ -36,8 +38,17 @@ type Options struct {
 	Progress   client.ProgressFunc
 }
 
+// Network knows the ways between the stores. Its methods fill in a Situation.
+type Network interface {
+	Carried(*fleet.View) policies.Set
+	First(*fleet.View, metadb.Blob, []policies.StoreID) policies.StoreID
+}
+
 // Replicator runs passes, one at a time.
 type Replicator struct {
+	// Network may be nil.
+	Network Network
+
 	archive  *archive.Archive
 	throttle *transfer.Throttle
 	turn     *semaphore.Weighted
@@ -139,7 +150,7 @@ func (p *pass) drive(ctx context.Context) (err error) {
 
 func (p *pass) decide(ctx context.Context) error {
 	began := time.Now()
-	now := Situation{Rerank: p.news.Swap(false) || began.After(p.rankAt), UsersBusy: p.users.Load() > 0, Sent: func(id metadb.BlobID) int64 {
+	now := Situation{ReadAhead: true, Rerank: p.news.Swap(false) || began.After(p.rankAt), UsersBusy: p.users.Load() > 0, Sent: func(id metadb.BlobID) int64 {
 		if h := p.handlers[id]; h != nil {
 			return h.sent.Load()
 		}
@@ -147,7 +158,16 @@ func (p *pass) decide(ctx context.Context) error {
 	}}
 	var d Decision
 	started := p.scheduler.started
-	if err := p.archive.DB.View(ctx, func(r *metadb.Reader) { d = p.scheduler.Next(r, p.archive.Fleet.ViewIn(r), now) }); err != nil {
+	if err := p.archive.DB.View(ctx, func(r *metadb.Reader) {
+		v := p.archive.Fleet.ViewIn(r)
+		if p.Network != nil {
+			now.Carried = p.Network.Carried(v)
+			now.First = func(b metadb.Blob, targets []policies.StoreID) policies.StoreID {
+				return p.Network.First(v, b, targets)
+			}
+		}
+		d = p.scheduler.Next(r, v, now)
+	}); err != nil {
 		return err
 	}
 	if now.Rerank {

@@ -20,6 +20,10 @@ const (
 	lookAhead = 32
 	// A rationed link is shared by few copies, so that each finishes soon.
 	cappedHandlers = 2
+	// firstHandlers run until the throughput says otherwise.
+	firstHandlers = archive.Parallel / 2
+	// maxCarried bounds the copies that nodes make at once. They hold no memory here.
+	maxCarried = 128
 	// yieldToUsersFor is how old a chore must be to run beside a user's put or get.
 	yieldToUsersFor = 24 * time.Hour
 )
@@ -30,6 +34,8 @@ type Job struct {
 	Score  policies.Score
 	remedy remedy
 	since  time.Time
+	// carried says that a node will write it.
+	carried bool
 }
 
 // Situation is what the scheduler is told besides the catalog.
@@ -42,6 +48,20 @@ type Situation struct {
 	UsersBusy bool
 	// Sent is how many bytes of a running job have moved.
 	Sent func(metadb.BlobID) int64
+	// ReadAhead says that a copy spends some of its time being read, hashed and
+	// recorded, so that it takes more copies to keep a store writing.
+	ReadAhead bool
+	// Carried has the stores that nodes write to.
+	Carried policies.Set
+	// First, if set, chooses which of a blob's targets is served next.
+	First func(metadb.Blob, []policies.StoreID) policies.StoreID
+}
+
+func (s Situation) withReadAhead(writes int) int {
+	if s.ReadAhead {
+		return writes + writes/2
+	}
+	return writes
 }
 
 // Decision is what to do now.
@@ -125,7 +145,7 @@ func (sc *Scheduler) Next(r *metadb.Reader, v *fleet.View, now Situation) Decisi
 	}
 	sc.capped = sc.capped || d.Bandwidth > 0
 	if sc.handlers == nil {
-		sc.handlers = policies.NewHandlers(archive.Parallel/2, archive.Parallel, v.Now)
+		sc.handlers = policies.NewHandlers(now.withReadAhead(firstHandlers), archive.Parallel, v.Now)
 		if d.Bandwidth > 0 {
 			sc.handlers = policies.NewHandlers(cappedHandlers, archive.Parallel, v.Now)
 		}

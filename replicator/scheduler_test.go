@@ -67,6 +67,7 @@ func (d *desk) add(name, rule string, size int64, holders policies.Set) (id meta
 }
 
 func (d *desk) decide(now Situation) (decision Decision) {
+	now.ReadAhead = true
 	now.Sent = func(id metadb.BlobID) int64 { return d.sent[id] }
 	if err := d.db.View(d.Context(), func(r *metadb.Reader) { decision = d.Next(r, new(d.view), now) }); err != nil {
 		d.Fatal(err)
@@ -204,15 +205,62 @@ func TestChoresWaitForUsersButNotForEver(t *testing.T) {
 	d.starts(Situation{UsersBusy: true}, "chore")
 }
 
-func TestAStoreGetsNoMoreThanItsTransfersAndAPauseCancelsThem(t *testing.T) {
+func TestAStoreGetsItsTransfersAndOneReadAheadAndAPauseCancelsThem(t *testing.T) {
 	d := newDesk(t, 0, 2)
 	d.view.Refusing = 0b111
-	for _, name := range []string{"a", "b", "c"} {
+	for _, name := range []string{"a", "b", "c", "d"} {
 		d.add(name, "raw", 1e6, 0b11)
 	}
-	d.starts(Situation{}, "a", "b")
+	d.starts(Situation{}, "a", "b", "c")
 	d.update(func(tx *metadb.Tx) { tx.ChangeFacts(func(f *metadb.Facts) { f.RepairPaused = true }) })
-	if decision := d.starts(Situation{}); len(decision.Cancel) != 2 {
+	if decision := d.starts(Situation{}); len(decision.Cancel) != 3 {
 		t.Errorf("%+v", decision)
+	}
+}
+
+func TestAnUrgentCopyNeverQueuesBehindHeldOnes(t *testing.T) {
+	d := newDesk(t, 0, 2)
+	d.view.Refusing = 0b111
+	for _, name := range []string{"a", "b", "c", "d"} {
+		d.add(name, "derived", 1e9, 0b11)
+	}
+	jobs := d.starts(Situation{}, "a", "b", "c").Start
+	d.add("urgent", "raw", 1e3, 0b1)
+	for _, j := range jobs[:2] {
+		if decision := d.starts(Situation{Rerank: true}); !slices.Equal(decision.Cancel, []metadb.BlobID{j.Blob.ID}) {
+			t.Fatalf("%+v", decision)
+		}
+		d.ended(j, cancelled, d.view.Now)
+	}
+	d.starts(Situation{}, "urgent")
+}
+
+func TestCopiesThatNodesCarryTakeNoHandlers(t *testing.T) {
+	d := newDesk(t, 0, 20)
+	d.view.Refusing = 0b11
+	for i := range 30 {
+		d.add(fmt.Sprint("carried", i), "raw", 1e6, 0b0101)
+		d.add(fmt.Sprint("streamed", i), "raw", 1e6, 0b1001)
+	}
+	started := map[policies.StoreID]int{}
+	for _, j := range d.decide(Situation{Carried: policies.Only(3)}).Start {
+		started[j.Target]++
+	}
+	if started[3] != 20 || started[2] != 6 {
+		t.Errorf("started, by target: %v", started)
+	}
+}
+
+func TestAGroupGoesToAnIdleStoreButStaysTogether(t *testing.T) {
+	d := newDesk(t, 0, 1)
+	d.view.Stores[3].Used = 1e9
+	d.add("small", "raw", 1e3, 0b11)
+	d.add("large", "raw", 1e6, 0b11)
+	d.add("large too", "raw", 1e6, 0b11)
+	jobs := d.starts(Situation{}, "small", "large").Start
+	d.finish(jobs...)
+	next := d.starts(Situation{}, "large too").Start[0]
+	if got := [...]policies.StoreID{jobs[0].Target, jobs[1].Target, next.Target}; got != [...]policies.StoreID{2, 3, 3} {
+		t.Errorf("they went to %v", got)
 	}
 }

@@ -19,10 +19,12 @@ type turn struct {
 	*Decision
 	reader *metadb.Reader
 	view   *fleet.View
+	// awaited has the stores where a job waits for room. Nothing less urgent takes it.
+	awaited policies.Set
 }
 
 // fill goes down the queue and starts what it can. Groups that are used up leave it.
-func (t turn) fill() {
+func (t *turn) fill() {
 	// When the bytes are rationed, nothing overtakes what is more urgent.
 	strict := t.request.Limit > 0 || t.Bandwidth > 0
 	var passed []*item
@@ -45,8 +47,8 @@ func (t turn) fill() {
 
 // take starts what it can of one item. It reports whether it got to the item's
 // end, and if not, whether that is because nothing more can start at all.
-func (t turn) take(it *item) (finished, full bool) {
-	if !t.hasHandler(it.Score) {
+func (t *turn) take(it *item) (finished, full bool) {
+	if !t.hasHandler(it.Score, false) && (t.Carried == 0 || !t.hasHandler(it.Score, true)) {
 		return false, true
 	}
 	if t.UsersBusy && it.Chore && t.view.Now.Sub(it.since) < yieldToUsersFor {
@@ -57,10 +59,16 @@ func (t turn) take(it *item) (finished, full bool) {
 		blobs := t.reader.BlobsIn(it.ID, p.cursor, fit, page)
 		for _, b := range blobs {
 			if j, ok := t.jobFor(it, p, b); ok {
-				if !t.hasHandler(it.Score) {
-					return false, true
+				if !t.hasHandler(it.Score, j.carried) {
+					return false, t.Carried == 0
+				}
+				if j.remedy == copying && t.awaited.Has(j.Target) {
+					return false, false
 				}
 				if !t.makeRoom(j) {
+					if j.remedy == copying {
+						t.awaited |= policies.Only(j.Target)
+					}
 					return false, false
 				}
 				t.running[b.ID], t.Start, p.home = j, append(t.Start, j), policies.Only(j.Target)
@@ -75,7 +83,7 @@ func (t turn) take(it *item) (finished, full bool) {
 }
 
 // jobFor checks a queued blob against the catalog as it is now. A stale one is dropped.
-func (t turn) jobFor(it *item, p *progress, b metadb.Blob) (Job, bool) {
+func (t *turn) jobFor(it *item, p *progress, b metadb.Blob) (Job, bool) {
 	_, running := t.running[b.ID]
 	resting := t.background && t.avoid[b.ID] == 0 && t.view.Now.Before(t.failures[b.ID].NextTry)
 	// The id of a group that has emptied may have gone to another.
@@ -92,43 +100,78 @@ func (t turn) jobFor(it *item, p *progress, b metadb.Blob) (Job, bool) {
 		placement.Prefer = p.home
 	}
 	targets := t.view.Targets(placement)
-	if len(targets) > 0 {
-		j.Target = targets[0]
+	if len(targets) > 0 && b.Leaving == 0 && p.home == 0 && t.isBusy(targets[0]) {
+		placement.Prefer = t.idleLike(targets[0], b.Good)
+		targets = t.view.Targets(placement)
 	}
-	return j, len(targets) > 0
+	if len(targets) == 0 {
+		return j, false
+	}
+	if j.Target = targets[0]; len(targets) > 1 && t.First != nil {
+		j.Target = t.First(b, targets)
+	}
+	j.carried = t.Carried.Has(j.Target)
+	return j, true
+}
+
+// isBusy reports whether a store is being sent as many copies as it takes at once.
+func (t *turn) isBusy(id policies.StoreID) bool {
+	return len(t.runningTo(id)) >= t.view.Member(id).Config.Transfers
+}
+
+func (t *turn) runningTo(id policies.StoreID) []Job {
+	return slices.DeleteFunc(slices.Collect(maps.Values(t.running)), func(j Job) bool { return j.remedy != copying || j.Target != id })
+}
+
+// idleLike is the stores that could start on a group now, and that are as good a
+// home for it as the best one but for being fuller. Without them, all the repairs
+// after a failure would queue for the emptiest store.
+func (t *turn) idleLike(best policies.StoreID, holders policies.Set) (idle policies.Set) {
+	// Hazards differ a little by the stores' ages alone.
+	const alike = 1.25
+	v := t.view
+	for id := range v.Writable().All() {
+		s := v.Stores[id]
+		if !s.Priced && s.Hazard <= alike*v.Stores[best].Hazard && s.Fullness(0) < policies.FillTo && v.SiteOf(id)&holders == 0 && !t.isBusy(id) {
+			idle |= policies.Only(id)
+		}
+	}
+	return idle
 }
 
 // outranks reports whether work with this score goes ahead of a running job.
-func (t turn) outranks(score policies.Score, j Job) bool {
+func (t *turn) outranks(score policies.Score, j Job) bool {
 	left := 1 - float64(t.Sent(j.Blob.ID))/float64(j.Blob.Size)
 	return t.request.Limit == 0 && j.remedy == copying && t.view.Config.Repair.Ranking.Preempts(score, j.Score, left)
 }
 
-// hasHandler reports whether work with this score may start. The jobs that it
-// outranks do not count, since they make way.
-func (t turn) hasHandler(score policies.Score) bool {
+// hasHandler reports whether work with this score may start, on this host or
+// carried by nodes. The jobs that it outranks do not count, since they make way.
+func (t *turn) hasHandler(score policies.Score, carried bool) bool {
+	lastCopies, capped := score.Copies <= 1 && !score.Chore, t.Bandwidth > 0
+	handlers := t.handlers.Count(t.queued, lastCopies, capped)
+	switch {
+	case t.UsersBusy && !lastCopies:
+		handlers = 1
+	case carried && !capped:
+		handlers = maxCarried
+	}
 	busy := 0
 	for _, j := range t.running {
-		if !t.outranks(score, j) {
+		if (capped || carried == j.carried) && !t.outranks(score, j) {
 			busy++
 		}
-	}
-	lastCopies := score.Copies <= 1 && !score.Chore
-	handlers := t.handlers.Count(t.queued, lastCopies, t.Bandwidth > 0)
-	if t.UsersBusy && !lastCopies {
-		handlers = 1
 	}
 	return busy < handlers && (t.request.Limit == 0 || t.started < t.request.Limit)
 }
 
 // makeRoom reports whether a job can start. If only outranked jobs stand in its
 // way, it cancels the one that has sent least, and starts when that has ended.
-func (t turn) makeRoom(j Job) bool {
-	inTheWay := slices.Collect(maps.Values(t.running))
-	if len(inTheWay) < archive.Parallel+spareHandlers {
-		inTheWay = slices.DeleteFunc(inTheWay, func(other Job) bool { return other.remedy != copying || other.Target != j.Target })
-		slots := t.view.Member(j.Target).Config.Transfers
-		if j.remedy != copying || len(inTheWay) < slots-t.reserve(j, slots) {
+func (t *turn) makeRoom(j Job) bool {
+	inTheWay := slices.DeleteFunc(slices.Collect(maps.Values(t.running)), func(other Job) bool { return other.carried })
+	if j.carried || len(inTheWay) < archive.Parallel+spareHandlers {
+		inTheWay = t.runningTo(j.Target)
+		if j.remedy != copying || len(inTheWay) < t.slots(j, inTheWay) {
 			return true
 		}
 	}
@@ -144,17 +187,22 @@ func (t turn) makeRoom(j Job) bool {
 // spareHandlers is how many jobs may run beyond the usual number while others are held.
 const spareHandlers = 1
 
-// reserve is how many of a store's slots a job leaves free for urgent work, so
-// that this need not cancel it. That matters only where a copy takes long.
-func (t turn) reserve(j Job, slots int) int {
-	if slots > 1 && (j.Score.Chore || t.Bandwidth > 0 && j.Score.Copies > 1) {
-		return 1
+// slots is how many copies may be under way to a job's target, beside which it would run.
+func (t *turn) slots(j Job, beside []Job) int {
+	writes := t.view.Member(j.Target).Config.Transfers
+	switch {
+	case writes > 1 && (j.Score.Chore || t.Bandwidth > 0 && j.Score.Copies > 1):
+		// Where a copy takes long, one is left free, so that urgent work need not cancel it.
+		return writes - 1
+	case t.Bandwidth > 0 || j.carried || slices.ContainsFunc(beside, func(other Job) bool { return t.outranks(j.Score, other) || t.outranks(other.Score, j) }):
+		// A copy that is held keeps its turn to write, so none may have to wait for one.
+		return writes
 	}
-	return 0
+	return t.withReadAhead(writes)
 }
 
 // hold stops the jobs that compete with one that outranks them.
-func (t turn) hold() {
+func (t *turn) hold() {
 	for id, j := range t.running {
 		for _, other := range t.running {
 			if (t.Bandwidth > 0 || other.Target == j.Target) && t.outranks(other.Score, j) {

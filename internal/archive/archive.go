@@ -47,6 +47,7 @@ type Archive struct {
 	resumed bool
 	// refused holds the names of objects in journal/ that proved not to be entries.
 	refused sync.Map
+	shared  sharedCommits
 	digests
 }
 

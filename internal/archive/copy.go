@@ -28,6 +28,9 @@ type CopyJob struct {
 	Urgent bool
 	// Pace may be nil.
 	Pace transfer.Pace
+	// Readers, if not zero, asks for a spare copy for a user on the target's node,
+	// and counts the nodes of that site that want the blob now.
+	Readers int
 }
 
 // Copy makes one more copy of a blob. The job is a hint: it is checked against
@@ -38,12 +41,13 @@ func (a *Archive) Copy(ctx context.Context, job CopyJob) error {
 	if err != nil {
 		return err
 	}
-	d, err := a.deliver(ctx, v, b, v.Member(job.Target).Link, job.Pace)
-	result := landing{blob: b.ID, store: job.Target, good: err == nil, absent: !d.began || leftNothing(err)}
-	if ctx.Err() != nil && d.began && !result.good {
+	job.Blob = b
+	d, err := a.Mover.Copy(ctx, v, job)
+	result := landing{blob: b.ID, store: job.Target, good: err == nil, absent: !d.Began || !d.Unsure && leftNothing(err)}
+	if ctx.Err() != nil && d.Began && !result.good {
 		return context.Cause(ctx)
 	}
-	return errors.Join(err, a.DB.Update(ctx, func(tx *metadb.Tx) {
+	return errors.Join(err, a.shared.update(ctx, a.DB, b.ID, func(tx *metadb.Tx) {
 		switch {
 		case result.absent && b.Missing.Has(job.Target):
 			tx.SetCopy(b.ID, job.Target, metadb.Missing)
@@ -59,7 +63,7 @@ func (a *Archive) Copy(ctx context.Context, job CopyJob) error {
 
 func (a *Archive) intend(ctx context.Context, job CopyJob) (v *fleet.View, b metadb.Blob, err error) {
 	needed := false
-	err = a.DB.Update(ctx, func(tx *metadb.Tx) {
+	err = a.shared.update(ctx, a.DB, job.Blob.ID, func(tx *metadb.Tx) {
 		v = a.Fleet.ViewIn(tx.Reader)
 		if job.Urgent {
 			v.InGrace = 0
@@ -77,7 +81,7 @@ func (a *Archive) intend(ctx context.Context, job CopyJob) (v *fleet.View, b met
 	return v, b, err
 }
 
-func copyEvent(ctx context.Context, v *fleet.View, b metadb.Blob, target policies.StoreID, d delivery) metadb.Event {
+func copyEvent(ctx context.Context, v *fleet.View, b metadb.Blob, target policies.StoreID, d Delivery) metadb.Event {
 	e := client.Event{Actor: client.Caller(ctx), Action: "repaired", Blob: b.Hash, Store: v.Stores[target].Name}
 	switch damaged, away := b.Missing|b.Corrupt|b.Unreadable, b.Good&^v.Reachable; {
 	case damaged != 0:
@@ -91,8 +95,8 @@ func copyEvent(ctx context.Context, v *fleet.View, b metadb.Blob, target policie
 	default:
 		e.Action, e.Reason = "copied", v.Wants(b.Demands[0])
 	}
-	if d.from != nil {
-		e.Reason += "; copied directly from " + d.from.Name
+	if d.Way != "" {
+		e.Reason += "; " + d.Way
 	}
 	return metadb.Event{Event: e}
 }

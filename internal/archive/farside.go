@@ -108,38 +108,31 @@ func (a *Archive) copyDirectly(ctx context.Context, route *transfer.Route, b met
 	return b, err
 }
 
-// delivery is how a copy was made, or failed.
-type delivery struct {
-	// began says that something may have been written.
-	began bool
-	// from is the source of a direct copy.
-	from *transfer.Link
-}
-
-// deliver copies a blob straight from store to store where that is quicker, and
-// otherwise through this host.
-func (a *Archive) deliver(ctx context.Context, v *fleet.View, b metadb.Blob, target *transfer.Link, pace transfer.Pace) (d delivery, err error) {
+// Copy goes straight from store to store where that is quicker, and otherwise
+// through this host.
+func (m byteMover) Copy(ctx context.Context, v *fleet.View, job CopyJob) (d Delivery, err error) {
+	b, target, pace := job.Blob, v.Member(job.Target).Link, job.Pace
 	route := target.RouteFrom(v.Links(b.Good&v.Reachable&^v.Paused), b.Size, pace)
 	began := time.Now()
 	if route != nil {
 		// Checking the copy may take a buffer.
-		release, err := a.work.Reserve(ctx, b.Size)
+		release, err := m.work.Reserve(ctx, b.Size)
 		if err != nil {
 			return d, err
 		}
-		if d.began = route.Take(); d.began {
-			b, err = a.copyDirectly(ctx, route, b, target, pace)
+		if d.Began = route.Take(); d.Began {
+			b, err = m.copyDirectly(ctx, route, b, target, pace)
 		}
-		if release(); d.began && err == nil {
-			return delivery{began: true, from: route.Source}, nil
+		if release(); d.Began && err == nil {
+			return Delivery{Began: true, Way: "copied directly from " + route.Source.Name}, nil
 		}
 		began = time.Now()
 	}
-	streamed, err := a.Mover.Copy(ctx, v, b, target, pace)
+	streamed, err := m.stream(ctx, v, b, target, pace)
 	if route != nil && err == nil {
 		route.Streamed(b.Size, time.Since(began))
 	}
 	// A direct copy of a blob that has no good source has not got past its check.
-	d.began = streamed || d.began && !errors.Is(err, transfer.ErrNoSource)
+	d.Began = streamed || d.Began && !errors.Is(err, transfer.ErrNoSource)
 	return d, err
 }

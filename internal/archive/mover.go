@@ -2,25 +2,38 @@ package archive
 
 import (
 	"context"
+	"errors"
 
 	"github.com/gems-archive/gems/internal/fleet"
 	"github.com/gems-archive/gems/internal/transfer"
 	"github.com/gems-archive/gems/metadb"
 )
 
+// ErrOverBudget: the copy was not made because of what it would cost, which is no fault of the blob's.
+var ErrOverBudget = errors.New("the budget does not cover this copy")
+
 // Mover is all that the roles do with the bytes of a stored blob.
 type Mover interface {
 	// Copy reads a blob from its holders, checks it, and writes it to the target.
-	// It reports whether the write began. pace may be nil.
-	Copy(ctx context.Context, v *fleet.View, b metadb.Blob, target *transfer.Link, pace transfer.Pace) (began bool, err error)
+	Copy(ctx context.Context, v *fleet.View, job CopyJob) (Delivery, error)
 	// Verify rereads one copy.
 	Verify(ctx context.Context, link *transfer.Link, b metadb.Blob) error
+}
+
+// Delivery is how a copy was made, or failed.
+type Delivery struct {
+	// Began says that something may have been written, and Unsure that this may
+	// be so whatever the error says.
+	Began, Unsure bool
+	// Way tells the log how it went, unless that was through this host.
+	Way string
 }
 
 // byteMover is the Mover of real stores.
 type byteMover struct{ *Archive }
 
-func (m byteMover) Copy(ctx context.Context, v *fleet.View, b metadb.Blob, target *transfer.Link, pace transfer.Pace) (bool, error) {
+// stream copies a blob through this host, and reports whether the write began.
+func (m byteMover) stream(ctx context.Context, v *fleet.View, b metadb.Blob, target *transfer.Link, pace transfer.Pace) (bool, error) {
 	release, err := m.work.Reserve(ctx, b.Size)
 	if err != nil {
 		return false, err

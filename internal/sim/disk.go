@@ -124,19 +124,20 @@ func (m mover) Verify(_ context.Context, link *transfer.Link, b metadb.Blob) err
 	})
 }
 
-func (m mover) Copy(ctx context.Context, v *fleet.View, b metadb.Blob, target *transfer.Link, _ transfer.Pace) (bool, error) {
+func (m mover) Copy(ctx context.Context, v *fleet.View, job archive.CopyJob) (archive.Delivery, error) {
+	b := job.Blob
 	for _, source := range v.Links(b.Good & v.Reachable) {
 		if m.Verify(ctx, source, b) == nil {
-			d := m.disks[target.ID]
-			return true, d.use(func() error {
+			d := m.disks[job.Target]
+			return archive.Delivery{Began: true}, d.use(func() error {
 				d.set(d.byName[b.Object()], d.id, true)
 				return nil
 			})
 		}
 		// As with real bytes, a bad read is held against the copy that it came from.
 		if _, err := m.archive.Check(ctx, source, []metadb.Blob{b}, archive.Reread); err != nil {
-			return false, err
+			return archive.Delivery{}, err
 		}
 	}
-	return false, transfer.ErrNoSource
+	return archive.Delivery{}, transfer.ErrNoSource
 }
