@@ -81,7 +81,7 @@ func (p *Planner) priceOut(r Request, plan Plan) Plan {
 	size, dearest := float64(r.Size), 0.0
 	for _, route := range plan.Routes {
 		plain, wire := p.prices(plan, route)
-		plan.Rate, dearest = plan.Rate+route.Rate, max(dearest, plain+wire/plan.factorOn(route))
+		plan.Rate, dearest = plan.Rate+route.Rate, max(dearest, plain+wire)
 	}
 	hosts := plan.Hosts()
 	plan.Nodes, plan.Seconds = len(hosts), size/plan.Rate

@@ -9,11 +9,21 @@ const (
 	sharedMerit = 0.9
 )
 
+// order says which path is taken next.
+type order int
+
+const (
+	widestFirst order = iota
+	// shortestFirst is for where a wide path through two relays would block the paths through each.
+	shortestFirst
+	cheapestFirst
+)
+
 // flow is what the routes chosen so far leave of a graph, in bytes a second on the wire.
 type flow struct {
 	*graph
 	factor float64
-	thrift bool
+	order  order
 	// spare is by members, and holds once the link is open.
 	spare grid[float64]
 	open  grid[bool]
@@ -54,10 +64,10 @@ type label struct {
 	settled                bool
 }
 
-func (g *graph) newFlow(factor float64, thrift bool) *flow {
+func (g *graph) newFlow(factor float64, order order) *flow {
 	n := len(g.members)
 	f := &flow{
-		graph: g, factor: factor, thrift: thrift,
+		graph: g, factor: factor, order: order,
 		spare: newGrid[float64](n), open: newGrid[bool](n), sent: newGrid[float64](n), taken: newGrid[float64](n),
 		lanes: newGrid[float64](g.places), trunk: newGrid[float64](g.places),
 		loads: make([]load, n), read: make([]float64, len(g.readers)), nodesAt: make([]int, g.places), labels: make([]label, n),
@@ -100,7 +110,7 @@ func (f *flow) width(from, to int) float64 {
 }
 
 func (f *flow) better(a, b *label) bool {
-	if f.thrift && b.width > 0 && (exceeds(a.price, b.price) || exceeds(b.price, a.price)) {
+	if f.order != widestFirst && b.width > 0 && (exceeds(a.price, b.price) || exceeds(b.price, a.price)) {
 		return a.price < b.price
 	}
 	return a.width*a.merit > b.width*b.merit
@@ -114,7 +124,10 @@ func (f *flow) search(openOnly bool) path {
 	// Narrower paths are not worth a route, however cheap.
 	least := leastGain * f.written
 	for i, r := range f.readers {
-		l := label{width: min(room, r.read.rate-f.read[i]), merit: 1, price: f.readPrice(r.source, f.members[r.member].site), reader: i, previous: -1}
+		l := label{width: min(room, r.read.rate-f.read[i]), merit: 1, reader: i, previous: -1}
+		if f.order == cheapestFirst {
+			l.price = f.readPrice(r.source, f.members[r.member].site)
+		}
 		if f.factor > 1 && r.member != 0 {
 			l.width = min(l.width, speed(f.request.Squeeze)-f.loads[r.member].compressed)
 		}
@@ -148,7 +161,7 @@ func (f *flow) extend(from int, least float64, openOnly bool) {
 		switch {
 		case there.settled, to != 0 && here.hops+1 >= MaxHops:
 			continue
-		case !f.thrift && there.width*there.merit >= here.width*here.merit*hopMerit:
+		case f.order == widestFirst && there.width*there.merit >= here.width*here.merit*hopMerit:
 			continue
 		case crosses && (f.place[from] == 0 || openOnly && *f.lanes.at(f.place[from], f.place[to]) == 0):
 			continue
@@ -159,7 +172,7 @@ func (f *flow) extend(from int, least float64, openOnly bool) {
 		}
 		l.settled, l.previous, l.hops, l.merit = false, from, l.hops+1, l.merit*hopMerit
 		if crosses {
-			l.nodesHere, l.price = 0, l.price+f.sites[f.members[from].site].Egress/f.factor
+			l.nodesHere, l.price = 0, l.price+f.toll(from)
 			if f.loads[from].up > 0 {
 				l.merit *= sharedMerit
 			}
@@ -171,6 +184,14 @@ func (f *flow) extend(from int, least float64, openOnly bool) {
 			*there = l
 		}
 	}
+}
+
+// toll is what leaving a member's site adds to a label's price.
+func (f *flow) toll(from int) float64 {
+	if f.order == cheapestFirst {
+		return f.sites[f.members[from].site].Egress / f.factor
+	}
+	return 1
 }
 
 // admit counts a member into a path, and reports whether the limits on nodes allow it.
@@ -224,7 +245,8 @@ func (f *flow) take(p path) {
 		from := p.members[i]
 		a, b := f.place[from], f.place[to]
 		f.use(from)
-		*f.spare.at(from, to) = f.capacity(from, to) - wire
+		capacity := f.capacity(from, to)
+		*f.spare.at(from, to) = capacity - wire
 		f.loads[from].out += wire
 		f.loads[to].in += wire
 		if a != b {
@@ -234,6 +256,10 @@ func (f *flow) take(p path) {
 			*f.taken.at(to, a) += wire
 			*f.trunk.at(a, b) += wire
 			if !*f.open.at(from, to) {
+				// What a link loses to its neighbours is not left for another of its hosts' links.
+				lost := f.links.at(f.index[from], f.index[to]).rate - capacity
+				*f.sent.at(from, b) += lost
+				*f.taken.at(to, a) += lost
 				*f.lanes.at(a, b)++
 			}
 		}

@@ -108,15 +108,15 @@ func (g *graph) helpers() []int {
 		}
 		all = append(all, ranked{i, min(in, g.links.at(i, g.writer.host).rate) * h.idle()})
 	}
-	widestFirst := func(a, b ranked) int { return cmp.Or(cmp.Compare(b.width, a.width), a.host-b.host) }
-	slices.SortFunc(all, widestFirst)
+	byWidth := func(a, b ranked) int { return cmp.Or(cmp.Compare(b.width, a.width), a.host-b.host) }
+	slices.SortFunc(all, byWidth)
 	earlier := make([]float64, len(g.sites))
 	for i, h := range all {
 		site := g.hosts[h.host].site
 		all[i].width /= 1 + earlier[site]/4
 		earlier[site]++
 	}
-	slices.SortFunc(all, widestFirst)
+	slices.SortFunc(all, byWidth)
 	var chosen []int
 	for _, h := range all[:min(len(all), maxHelpers)] {
 		chosen = append(chosen, h.host)
@@ -124,18 +124,40 @@ func (g *graph) helpers() []int {
 	return chosen
 }
 
-// grow adds routes one at a time, and returns the plan after each. The next is
-// more nodes on the hops between sites that are open already, or the widest path
-// that is left, whichever gains more for each node that it takes. With thrift,
-// it is the cheapest path that is left.
-func (g *graph) grow(factor float64, thrift bool) []Plan {
-	f := g.newFlow(factor, thrift)
+// plans tries each order that may find something that the others do not.
+func (g *graph) plans(factor float64) []Plan {
+	plans := g.grow(factor, widestFirst)
+	if len(plans) > 0 && slices.ContainsFunc(plans[len(plans)-1].Routes, g.winds) {
+		plans = append(plans, g.grow(factor, shortestFirst)...)
+	}
+	if g.priced {
+		plans = append(plans, g.grow(factor, cheapestFirst)...)
+	}
+	return plans
+}
+
+// winds reports whether a route passes two sites or more between its first and its last.
+func (g *graph) winds(r mesh.Route) bool {
+	crossings, at := 0, g.members[0].site
+	for _, hop := range slices.Backward(r.Hops) {
+		if site := g.hosts[g.named[hop]].site; site != at {
+			crossings, at = crossings+1, site
+		}
+	}
+	return crossings > 2
+}
+
+// grow adds routes one at a time, and returns the plan after each. With widestFirst,
+// the next is more nodes on the hops between sites that are open already, or the
+// widest path that is left, whichever gains more for each node that it takes.
+func (g *graph) grow(factor float64, order order) []Plan {
+	f := g.newFlow(factor, order)
 	var plans []Plan
 	var routes []mesh.Route
 	rate, guessed := 0.0, false
 	for len(routes) < g.request.maxRoutes() {
 		next := f.search(false)
-		if next.width > 0 && len(routes) > 0 && !thrift && f.opens(next) {
+		if next.width > 0 && len(routes) > 0 && order == widestFirst && f.opens(next) {
 			if wider := f.search(true); wider.width > leastGain*rate && f.gainPerNode(wider) >= f.gainPerNode(next) {
 				next = wider
 			}

@@ -70,7 +70,7 @@ type Plan struct {
 	Rate, Factor float64
 	// Seconds and Money are for the blob with the links to itself.
 	Seconds, Money float64
-	// Worst is the money if the dearest route is left to carry everything.
+	// Worst is the money if the dearest route is left to carry everything, and nothing shrinks.
 	Worst float64
 	// Nodes counts the hosts.
 	Nodes int
@@ -79,8 +79,8 @@ type Plan struct {
 }
 
 // Compressed reports whether any route compresses.
-func (p Plan) Compressed() bool {
-	return slices.ContainsFunc(p.Routes, func(r mesh.Route) bool { return r.Compress })
+func (plan Plan) Compressed() bool {
+	return slices.ContainsFunc(plan.Routes, func(r mesh.Route) bool { return r.Compress })
 }
 
 // Plan returns the fastest plan that costs no more than the trade-off's share of
@@ -91,7 +91,7 @@ func (p *Planner) Plan(r Request) (Plan, error) {
 	if len(plans) == 0 {
 		return Plan{}, ErrNoRoute
 	}
-	front := frontier(plans)
+	front := frontier(plans, Plan.terms)
 	cheapest, fastest := front[0].Money, front[len(front)-1].Money
 	allowed := cheapest + min(1, max(0, r.Tradeoff))*(fastest-cheapest)
 	if r.Ceiling != nil {
@@ -99,7 +99,7 @@ func (p *Planner) Plan(r Request) (Plan, error) {
 		if plans = slices.DeleteFunc(plans, func(c Plan) bool { return exceeds(c.Worst, *r.Ceiling) }); len(plans) == 0 {
 			return safest, ErrTooDear
 		}
-		front = frontier(plans)
+		front = frontier(plans, Plan.terms)
 	}
 	chosen := front[0]
 	for _, c := range front[1:] {
@@ -112,21 +112,28 @@ func (p *Planner) Plan(r Request) (Plan, error) {
 
 func exceeds(a, b float64) bool { return a > b*(1+rounding) }
 
-// frontier returns the plans that no other beats in both money and time, cheapest first.
-func frontier(plans []Plan) []Plan {
-	slices.SortStableFunc(plans, func(a, b Plan) int { return cmp.Compare(a.Money, b.Money) })
-	var front []Plan
-	for _, c := range plans {
+func (plan Plan) terms() (money, seconds float64) { return plan.Money, plan.Seconds }
+
+// frontier returns the options that no other beats in both money and time, cheapest first.
+func frontier[T any](options []T, terms func(T) (money, seconds float64)) []T {
+	slices.SortStableFunc(options, func(a, b T) int {
+		ours, _ := terms(a)
+		theirs, _ := terms(b)
+		return cmp.Compare(ours, theirs)
+	})
+	var front []T
+	for _, option := range options {
 		if len(front) > 0 {
-			last := front[len(front)-1]
-			if !exceeds(last.Seconds, c.Seconds) {
+			money, seconds := terms(option)
+			lastMoney, lastSeconds := terms(front[len(front)-1])
+			if !exceeds(lastSeconds, seconds) {
 				continue
 			}
-			if !exceeds(c.Money, last.Money) {
+			if !exceeds(money, lastMoney) {
 				front = front[:len(front)-1]
 			}
 		}
-		front = append(front, c)
+		front = append(front, option)
 	}
 	return front
 }
@@ -156,35 +163,39 @@ func (p *Planner) candidates(r Request) []Plan {
 	if len(fresh) == 0 || len(fresh) == len(sources) {
 		return all
 	}
-	forwarded := p.across(r, fresh, target)
+	forwarded := p.across(p.sparing(r, sources, append(slices.Clip(fresh), target)), fresh, target)
 	if len(forwarded) == 0 {
 		return all
 	}
 	// The old sources also feed the receivers, so using them for this too about halves their worth.
-	ours, theirs := frontier(forwarded), frontier(all)
+	ours, theirs := frontier(forwarded, Plan.terms), frontier(all, Plan.terms)
 	if ours[len(ours)-1].Rate < 0.45*theirs[len(theirs)-1].Rate {
 		return append(forwarded, all...)
 	}
 	return append(forwarded, slices.DeleteFunc(all, func(c Plan) bool { return !exceeds(ours[0].Money, c.Money) })...)
 }
 
-// across plans for each host that could write the target: widest paths first,
-// cheapest first if there are prices, and both again compressed if that may pay.
+// sparing keeps relays out of the sources' sites, but for those that have one of the busy stores too.
+func (p *Planner) sparing(r Request, sources, busy []*store) Request {
+	r.Avoid = slices.Clone(r.Avoid)
+	for i := range p.hosts {
+		here := func(s *store) bool { return s.site == p.hosts[i].site || s.accessOf(i) != nil }
+		if slices.ContainsFunc(sources, here) && !slices.ContainsFunc(busy, here) {
+			r.Avoid = append(r.Avoid, p.hosts[i].Name)
+		}
+	}
+	return r
+}
+
+// across plans for each host that could write the target, and again compressed if that may pay.
 func (p *Planner) across(r Request, sources []*store, target *store) []Plan {
 	var plans []Plan
 	for _, writer := range p.writers(r, sources, target) {
 		g := p.newGraph(r, sources, target, writer)
-		grow := func(factor float64) []Plan {
-			grown := g.grow(factor, false)
-			if p.priced {
-				grown = append(grown, g.grow(factor, true)...)
-			}
-			return grown
-		}
-		plain := grow(1)
+		plain := g.plans(1)
 		plans = append(plans, plain...)
 		if !r.NoCompress && slices.ContainsFunc(plain, func(c Plan) bool { return p.compressionMayPay(r.Squeeze, c) }) {
-			plans = append(plans, grow(Factor(r.Squeeze))...)
+			plans = append(plans, g.plans(Factor(r.Squeeze))...)
 		}
 	}
 	return plans
