@@ -173,3 +173,11 @@ sites:
     egress: 0.09              # per GB that leaves the site
     node_price: 0.10          # per node and hour
     probe: false              # true lets probes leave it, although they cost money
+
+# Limits on the planner of routes; default: none. See docs/routes.md.
+routing:
+  paths: 12                   # the most routes for one blob
+  nodes: 4                    # the most nodes per site on them
+  replan: true                # false keeps the first plan as links change
+  compress: true              # false never uses zstd
+  sharing: auto               # within a site; or shared, memory, direct or swarm

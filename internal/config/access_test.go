@@ -14,6 +14,7 @@ const withSites = twoStores + `  - {name: n, url: "GEMS://rack1/", site: hpc}
 site: lab
 sites: [{name: hpc, egress: 0.02, node_price: 0.1, probe: true}]
 repair: {tradeoff: 0}
+routing: {paths: 2, replan: false, sharing: auto}
 listen: 127.0.0.1:7443
 nodes: {listen: ":7444", advertise: "gems.example.edu:7444", nats: "tls://a:4222, nats://b"}
 users: [{group: 100, rights: Write, paths: [/raw/ann/, "out/**"], run: yes}]
@@ -23,6 +24,7 @@ func TestSitesAndRemoteUse(t *testing.T) {
 	cfg := mustLoad(t, withSites)
 	equal(t, []any{cfg.Stores[2].Kind, cfg.Stores[2].URL, cfg.Stores[2].Node}, []any{KindNode, "gems://rack1", "rack1"})
 	equal(t, []Site{cfg.SiteNamed("hpc"), cfg.SiteNamed(cfg.Site)}, []Site{{"hpc", 0.02, 0.1, true}, {Name: "lab"}})
+	equal(t, cfg.Routing, Routing{Paths: 2, Fixed: true})
 	equal(t, cfg.Listen, Listen{Address: "127.0.0.1:7443"})
 	equal(t, cfg.Nodes, Nodes{Listen: ":7444", Advertise: "gems.example.edu:7444", NATS: "tls://a:4222,nats://b", ProbeBudget: 1e9})
 	equal(t, cfg.Users, []User{{Group: "100", Grant: client.Grant{Rights: client.RightsWrite, Paths: []client.Path{"raw/ann", "out"}, Run: true}}})

@@ -31,10 +31,11 @@ type Config struct {
 	Recipes  Recipes
 	Notify   Notify
 	// Site is the control host's.
-	Site   string
-	Sites  []Site
-	Nodes  Nodes
-	Listen Listen
+	Site    string
+	Sites   []Site
+	Nodes   Nodes
+	Routing Routing
+	Listen  Listen
 	// Users is nil if the file has no users key.
 	Users []User
 	// PathEnv holds the environment variables that its paths depend on. A

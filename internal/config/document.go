@@ -44,6 +44,7 @@ type document struct {
 	Site    value        `key:"site"`
 	Sites   []siteEntry  `key:"sites"`
 	Nodes   nodesEntry   `key:"nodes"`
+	Routing routingEntry `key:"routing"`
 	Listen  listenEntry  `key:"listen"`
 	Users   []userEntry  `key:"users"`
 }

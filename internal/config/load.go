@@ -83,6 +83,7 @@ func (doc *document) config(file string) (*Config, error) {
 	cfg.Rules = c.rules(doc.Rules, cfg.Plan.MaxRebuild)
 	cfg.Site, cfg.Sites = c.sites(doc, cfg.Stores)
 	cfg.Nodes = c.nodes(doc.Nodes, paths)
+	cfg.Routing = c.routing(doc.Routing)
 	cfg.Listen = c.listen(doc.Listen, paths, cfg.Stores)
 	cfg.Users = c.users(doc.Users)
 	if address := cfg.Listen.Address; address != "" && address == cfg.Nodes.Listen && !strings.HasSuffix(address, ":0") {

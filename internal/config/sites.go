@@ -163,3 +163,34 @@ func (c *checker) sites(doc *document, stores []Store) (own string, sites []Site
 	}
 	return own, sites
 }
+
+// Routing limits the planner of routes. Its zero value sets no limit.
+type Routing struct {
+	// Paths bounds the routes of one blob, and Nodes the nodes per site on them.
+	Paths, Nodes int
+	// Fixed keeps the first plan as links change.
+	Fixed, NoCompress bool
+	// Sharing is the way within a site, or empty to go by its score.
+	Sharing string
+}
+
+type routingEntry struct {
+	Place    place
+	Paths    value `key:"paths"`
+	Nodes    value `key:"nodes"`
+	Replan   value `key:"replan"`
+	Compress value `key:"compress"`
+	Sharing  value `key:"sharing"`
+}
+
+func (c *checker) routing(e routingEntry) Routing {
+	const maxPaths, maxNodes = 12, 1000
+	r := Routing{
+		Paths: read(c, e.Paths, countUpTo(maxPaths), 0), Nodes: read(c, e.Nodes, countUpTo(maxNodes), 0),
+		Fixed: !read(c, e.Replan, parseBool, true), NoCompress: !read(c, e.Compress, parseBool, true),
+	}
+	if way := read(c, e.Sharing, oneOf("auto", "shared", "memory", "direct", "swarm"), ""); way != "auto" {
+		r.Sharing = way
+	}
+	return r
+}
