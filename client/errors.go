@@ -16,6 +16,12 @@ const (
 	CodeUsage Code = "usage"
 	// CodeNotFound is a path that the archive does not hold.
 	CodeNotFound Code = "not_found"
+	// CodeUnauthorized is a token that is missing, unknown, revoked or expired.
+	CodeUnauthorized Code = "unauthorized"
+	// CodeDenied is a request beyond the caller's rights.
+	CodeDenied Code = "denied"
+	// CodeBusy is a request over a rate limit. It may succeed later.
+	CodeBusy Code = "busy"
 )
 
 // Error is a failure whose code survives the trip from the daemon.

@@ -20,7 +20,10 @@ var errRemoteClosed = errors.New("the connection to gemsd was closed by this pro
 // calls may overlap. A cancelled call waits briefly for the daemon to stop the
 // work, and returns whatever report it gave.
 type Remote struct {
-	socket string
+	host string
+	dial func(context.Context) (wire.Conn, error)
+	// bearer gives the token, if one is needed. As a function, it is never printed with the rest.
+	bearer func() string
 	open   context.Context
 	close  context.CancelFunc
 }
@@ -35,9 +38,13 @@ func Dial(ctx context.Context, socketPath string) (*Remote, error) {
 		return nil, err
 	}
 	_ = conn.Close()
-	r := &Remote{socket: socketPath}
+	return newRemote("gemsd", func(ctx context.Context) (wire.Conn, error) { return dialSocket(ctx, socketPath) }), nil
+}
+
+func newRemote(host string, dial func(context.Context) (wire.Conn, error)) *Remote {
+	r := &Remote{host: host, dial: dial}
 	r.open, r.close = context.WithCancel(context.Background())
-	return r, nil
+	return r
 }
 
 // Close cancels the calls in flight and refuses new ones.
@@ -46,12 +53,13 @@ func (r *Remote) Close() error {
 	return nil
 }
 
-func dialSocket(ctx context.Context, path string) (*net.UnixConn, error) {
+func dialSocket(ctx context.Context, path string) (wire.Conn, error) {
 	conn, err := wire.WithAddress(path, func(address string) (net.Conn, error) {
 		return new(net.Dialer).DialContext(ctx, "unix", address)
 	})
 	switch {
 	case err == nil:
+		wire.Widen(conn.(*net.UnixConn))
 		return conn.(*net.UnixConn), nil
 	case errors.Is(err, fs.ErrNotExist), errors.Is(err, syscall.ENOTDIR), errors.Is(err, syscall.ECONNREFUSED):
 		return nil, fmt.Errorf("%w: nothing listens at %q", ErrNoDaemon, path)

@@ -2,14 +2,18 @@ package client
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
-	"net"
+	"math/rand/v2"
 	"net/http"
 	"time"
 
+	"github.com/go-json-experiment/json"
+
+	"github.com/gems-archive/gems/internal/version"
 	"github.com/gems-archive/gems/internal/wire"
 )
 
@@ -18,14 +22,21 @@ const (
 	cancelFlushWait = 500 * time.Millisecond
 	// cancelResultWait is how long it then waits to hear how far the work came.
 	cancelResultWait = 2 * time.Second
+	// A call over its token's limits is tried again, after growing pauses, for busyWait.
+	firstBusyPause, longestBusyPause = 100 * time.Millisecond, 5 * time.Second
+	busyWait                         = 10 * time.Minute
+	// maxRefusal bounds the daemon's answer to an upgrade.
+	maxRefusal = 64 << 10
 )
+
+var errNoAnswer = errors.New("the server took the connection but gave no answer; check the address, and see gemsd's log")
 
 // remoteCall is one call's connection to the daemon.
 type remoteCall struct {
 	// ctx ends with the caller's context, the Remote or the call.
 	ctx    context.Context
 	cancel context.CancelCauseFunc
-	conn   *net.UnixConn
+	conn   wire.Conn
 	in     *wire.Reader
 	out    *wire.Writer
 	// unwatch stops following the Remote.
@@ -43,26 +54,20 @@ func callRemote[Reply, Request any](ctx context.Context, r *Remote, method strin
 	return awaitResult[Reply](c, wire.KindProgress, c.relay(progress))
 }
 
-// begin connects and sends what req points to. Once ctx is cancelled, the daemon
-// has patience to send its result.
+// begin connects and sends what req points to, and waits its turn if the daemon
+// is busy. Once ctx is cancelled, the daemon has patience to send its result.
 func (r *Remote) begin(ctx context.Context, method, protocol string, req any, patience time.Duration) (*remoteCall, error) {
-	if r.open.Err() != nil {
-		return nil, errRemoteClosed
+	c, err := r.connect(ctx, method, protocol)
+	for pause, since := firstBusyPause, time.Now(); CodeOf(err) == CodeBusy && time.Since(since) < busyWait; pause = min(2*pause, longestBusyPause) {
+		select {
+		case <-ctx.Done():
+			return nil, context.Cause(ctx)
+		case <-r.open.Done():
+		case <-time.After(pause/2 + rand.N(pause)):
+		}
+		c, err = r.connect(ctx, method, protocol)
 	}
-	conn, err := dialSocket(ctx, r.socket)
 	if err != nil {
-		return nil, err
-	}
-	wire.Widen(conn)
-	c := &remoteCall{conn: conn, in: wire.NewReader(conn), out: wire.NewWriter(conn)}
-	c.ctx, c.cancel = context.WithCancelCause(ctx)
-	c.unwatch = context.AfterFunc(r.open, func() { c.cancel(errRemoteClosed) })
-
-	stop := context.AfterFunc(c.ctx, func() { _ = conn.Close() })
-	err = c.upgrade(method, protocol)
-	stop()
-	if err != nil {
-		c.end()
 		return nil, err
 	}
 	context.AfterFunc(c.ctx, func() { c.hangUp(patience) })
@@ -71,18 +76,44 @@ func (r *Remote) begin(ctx context.Context, method, protocol string, req any, pa
 	return c, nil
 }
 
-func (c *remoteCall) upgrade(method, protocol string) error {
-	req, err := http.NewRequest(http.MethodPost, "http://gemsd"+wire.Prefix+method, nil)
+func (r *Remote) connect(ctx context.Context, method, protocol string) (*remoteCall, error) {
+	if r.open.Err() != nil {
+		return nil, errRemoteClosed
+	}
+	req, err := http.NewRequest(http.MethodPost, "http://"+r.host+wire.Prefix+method, nil)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	req.Header.Set("Connection", "Upgrade")
 	req.Header.Set("Upgrade", protocol)
+	conn, err := r.dial(ctx)
+	if err != nil {
+		return nil, err
+	}
+	c := &remoteCall{conn: conn, in: wire.NewReader(conn), out: wire.NewWriter(conn)}
+	c.ctx, c.cancel = context.WithCancelCause(ctx)
+	c.unwatch = context.AfterFunc(r.open, func() { c.cancel(errRemoteClosed) })
+	if r.bearer != nil {
+		req.Header.Set("Authorization", "Bearer "+r.bearer())
+		defer time.AfterFunc(connectWait, func() { c.cancel(errNoAnswer) }).Stop()
+	}
+
+	stop := context.AfterFunc(c.ctx, func() { _ = conn.Close() })
+	err = c.upgrade(req, method)
+	stop()
+	if err != nil {
+		c.end()
+		return nil, err
+	}
+	return c, nil
+}
+
+func (c *remoteCall) upgrade(req *http.Request, method string) error {
 	if err := req.Write(c.conn); err != nil {
 		return c.broken(err)
 	}
 	// The daemon sends no frame before the request, so this buffer swallows none.
-	resp, err := http.ReadResponse(bufio.NewReader(c.conn), req)
+	resp, err := http.ReadResponse(bufio.NewReader(io.LimitReader(c.conn, maxRefusal)), req)
 	if err != nil {
 		return c.broken(err)
 	}
@@ -91,10 +122,14 @@ func (c *remoteCall) upgrade(method, protocol string) error {
 	case http.StatusSwitchingProtocols:
 		return nil
 	case http.StatusNotFound, http.StatusUpgradeRequired:
-		return fmt.Errorf("gemsd is another version than this program and cannot take its %s call; restart gemsd, or install the same version of both", method)
+		return fmt.Errorf("gemsd is another version (%.40s) than this program (%s) and cannot take its %s call; restart gemsd, or install the same version of both",
+			cmp.Or(resp.Header.Get(wire.VersionHeader), "an older one"), version.String(), method)
 	}
-	reason, _ := io.ReadAll(io.LimitReader(resp.Body, 512))
-	return fmt.Errorf("gemsd refused the %s call with status %d: %q", method, resp.StatusCode, reason)
+	reason, _ := io.ReadAll(resp.Body)
+	if refusal := new(Error); json.Unmarshal(reason, refusal) == nil && refusal.Message != "" {
+		return refusal
+	}
+	return fmt.Errorf("gemsd refused the %s call with status %d: %.512q", method, resp.StatusCode, reason)
 }
 
 // hangUp tells the daemon to cancel, and leaves the way open for its result.

@@ -54,8 +54,13 @@ func (r *Remote) Put(ctx context.Context, opts PutOptions, src Source, progress 
 func (c *remoteCall) flushRegularly() {
 	tick := time.NewTicker(putFlushEvery)
 	defer tick.Stop()
+	ping := time.NewTicker(wire.PingEvery)
+	defer ping.Stop()
 	for {
 		select {
+		case <-ping.C:
+			// Hours may pass with nothing to send, while files that are held already are checked.
+			_ = c.out.Ping()
 		case <-tick.C:
 			_ = c.out.Flush()
 		case <-c.ctx.Done():

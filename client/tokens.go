@@ -1,9 +1,39 @@
 package client
 
-import "slices"
+import (
+	"context"
+	"slices"
+	"strings"
+	"time"
+	"unicode"
+
+	"github.com/gems-archive/gems/internal/wire"
+)
 
 // TokenService issues and revokes the tokens of remote users.
-type TokenService interface{}
+type TokenService interface {
+	// AddToken makes a token. Its secret is in the reply and nowhere else.
+	AddToken(ctx context.Context, req AddTokenRequest) (IssuedToken, error)
+	// Tokens lists the tokens by name.
+	Tokens(ctx context.Context) ([]Token, error)
+	// RevokeToken ends a token, and the calls that it is making.
+	RevokeToken(ctx context.Context, req RevokeTokenRequest) (Token, error)
+}
+
+// AddToken implements Service.
+func (r *Remote) AddToken(ctx context.Context, req AddTokenRequest) (IssuedToken, error) {
+	return callRemote[IssuedToken](ctx, r, "AddToken", req, NoProgress)
+}
+
+// Tokens implements Service.
+func (r *Remote) Tokens(ctx context.Context) ([]Token, error) {
+	return callRemote[[]Token](ctx, r, "Tokens", wire.None{}, NoProgress)
+}
+
+// RevokeToken implements Service.
+func (r *Remote) RevokeToken(ctx context.Context, req RevokeTokenRequest) (Token, error) {
+	return callRemote[Token](ctx, r, "RevokeToken", req, NoProgress)
+}
 
 // Rights say what a caller may do. Each includes those before it.
 type Rights string
@@ -54,4 +84,52 @@ func (g Grant) Validate() error {
 		}
 	}
 	return nil
+}
+
+// AddTokenRequest with a zero Expires asks for a token that lasts until it is revoked.
+type AddTokenRequest struct {
+	Name string `json:"name"`
+	Grant
+	Expires time.Time `json:"expires,omitzero"`
+}
+
+// Validate checks the name and the grant.
+func (r AddTokenRequest) Validate() error {
+	odd := func(c rune) bool {
+		return !unicode.In(c, unicode.L, unicode.M, unicode.N) && !strings.ContainsRune("._-@", c)
+	}
+	if _, secret := wire.ParseToken(r.Name); secret || r.Name == "" || len(r.Name) > 64 || r.Name[0] == '-' || strings.ContainsFunc(r.Name, odd) {
+		return Errorf(CodeUsage, "a token's name is up to 64 letters, digits, dots, @, - and _, like ann-laptop")
+	}
+	return r.Grant.Validate()
+}
+
+// Token describes a token, without its secret.
+type Token struct {
+	Name string `json:"name"`
+	// ID is the part of the token that follows gems_.
+	ID string `json:"id"`
+	Grant
+	Added   time.Time `json:"added"`
+	AddedBy string    `json:"added_by"`
+	Expires time.Time `json:"expires,omitzero"`
+}
+
+// Expired reports whether the token's time is up.
+func (t Token) Expired(now time.Time) bool { return !t.Expires.IsZero() && !now.Before(t.Expires) }
+
+// IssuedToken is a new token.
+type IssuedToken struct {
+	Token
+	Secret string `json:"token"`
+	// Listen is the configured address of the API, or empty if there is none yet.
+	Listen string `json:"listen"`
+	// Certificate is the one that gemsd made itself, in PEM, for clients that know no pins.
+	Certificate string `json:"certificate,omitzero"`
+}
+
+// RevokeTokenRequest gives a token's name, or the whole token.
+type RevokeTokenRequest struct {
+	Name   string `json:"name"`
+	DryRun bool   `json:"dry_run,omitzero"`
 }

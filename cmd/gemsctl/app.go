@@ -26,6 +26,8 @@ type app struct {
 	backend      backend
 
 	configFlag string
+	serverFlag string
+	tokenFile  string
 	json       bool
 
 	// ownFolders are the state folder and the directory stores, once the archive is open.

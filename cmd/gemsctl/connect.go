@@ -46,6 +46,9 @@ func dialDaemon(ctx context.Context, socket string) (connection, error) {
 }
 
 func (a *app) loadConfig() (*config.Config, error) {
+	if err := a.needLocal(); err != nil {
+		return nil, err
+	}
 	path, err := config.Find(a.configFlag)
 	if err != nil {
 		return nil, asUsage(err)
@@ -77,11 +80,14 @@ func (a *app) connect(ctx context.Context, cfg *config.Config, need access) (con
 	}
 }
 
-// withService runs use against the configured archive.
-func (a *app) withService(ctx context.Context, need access, use func(context.Context, client.Service) error) error {
+// reach connects to the server if one is named, and otherwise to the configured archive.
+func (a *app) reach(ctx context.Context, need access) (connection, error) {
+	if a.server() != "" {
+		return a.dialServer()
+	}
 	cfg, err := a.loadConfig()
 	if err != nil {
-		return err
+		return nil, err
 	}
 	a.ownFolders = []string{cfg.StateDir, config.ThroughLinks(cfg.StateDir)}
 	for _, s := range cfg.Stores {
@@ -89,7 +95,12 @@ func (a *app) withService(ctx context.Context, need access, use func(context.Con
 			a.ownFolders = append(a.ownFolders, s.URL)
 		}
 	}
-	conn, err := a.connect(ctx, cfg, need)
+	return a.connect(ctx, cfg, need)
+}
+
+// withService runs use against the archive.
+func (a *app) withService(ctx context.Context, need access, use func(context.Context, client.Service) error) error {
+	conn, err := a.reach(ctx, need)
 	if err != nil {
 		return err
 	}

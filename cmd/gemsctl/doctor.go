@@ -46,6 +46,11 @@ func (a *app) examine(ctx context.Context) (client.DoctorReport, error) {
 	only := func(topic client.Topic, message string) (client.DoctorReport, error) {
 		return client.DoctorReport{Findings: []client.Diagnosis{client.Diagnose(client.SeverityFault, topic, "", message)}}, ctx.Err()
 	}
+	if a.server() != "" {
+		return ask(ctx, a, reading, func(ctx context.Context, svc client.Service, _ client.ProgressFunc) (client.DoctorReport, error) {
+			return svc.Doctor(ctx)
+		})
+	}
 	cfg, err := a.loadConfig()
 	if err != nil {
 		return only(client.TopicConfiguration, err.Error())

@@ -95,6 +95,9 @@ func (a *app) provideKeys(ctx context.Context, saved bool) error {
 
 // writeConfig has write make a new configuration file, which this run then uses.
 func (a *app) writeConfig(write func(path string) error) error {
+	if err := a.needLocal(); err != nil {
+		return err
+	}
 	path, err := config.NewPath(a.configFlag)
 	if err != nil {
 		return asUsage(err)

@@ -46,6 +46,9 @@ the configuration back from there. Exits as status would.`,
 
 // restoreConfig writes the configuration back from the store at url, unless there is one.
 func (a *app) restoreConfig(ctx context.Context, url, keyFile string) error {
+	if err := a.needLocal(); err != nil {
+		return err
+	}
 	via, err := config.StoreFromURL(url, keyFile)
 	if err != nil {
 		return asUsage(err)

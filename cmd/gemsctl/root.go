@@ -33,6 +33,9 @@ otherwise does the work itself.
 	}
 	root.PersistentFlags().StringVar(&a.configFlag, "config", "",
 		"configuration `FILE` (default $GEMS_CONFIG, gems/gems.yaml in your configuration folder, /etc/gems/gems.yaml)")
+	root.PersistentFlags().StringVar(&a.serverFlag, "server", "", "use the gemsd at `URL`, with no configuration (default $GEMS_SERVER)")
+	root.PersistentFlags().StringVar(&a.tokenFile, "token-file", "", "read the server's token from `FILE` (default: the token in $GEMS_TOKEN)")
+	root.PersistentPreRunE = a.checkServerFlags
 	root.PersistentFlags().BoolVar(&a.json, "json", false, "print one JSON document")
 	root.SetOut(a.stderr)
 	root.SetHelpFunc(func(cmd *cobra.Command, _ []string) { a.showHelp(cmd) })

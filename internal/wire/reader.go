@@ -36,6 +36,14 @@ func NewReader(conn io.Reader) *Reader {
 
 // Next moves to the next frame, skipping what is left of this one.
 func (r *Reader) Next() (Kind, error) {
+	for {
+		if kind, err := r.next(); kind != KindPing {
+			return kind, err
+		}
+	}
+}
+
+func (r *Reader) next() (Kind, error) {
 	if _, err := r.ahead.Discard(r.left); err != nil {
 		return 0, cutShort(err)
 	}

@@ -17,13 +17,20 @@ import (
 	"hash/fnv"
 	"io"
 	"reflect"
+	"time"
 )
 
 // Prefix starts the URL path of every call.
 const Prefix = "/call/"
 
+// VersionHeader has the daemon's release, in its answers over HTTP.
+const VersionHeader = "Gems-Version"
+
+// PingEvery is how often a put sends KindPing.
+const PingEvery = 20 * time.Second
+
 // revision changes with the framing, the encoding or this package's own types.
-const revision = 1
+const revision = 2
 
 // Kind says what a frame holds.
 type Kind byte
@@ -39,6 +46,8 @@ const (
 	KindEnd
 	KindFail
 	KindPieces
+	// KindPing may stand between any two frames, and shows that a quiet put is alive.
+	KindPing
 )
 
 // Limits of one frame's payload, in bytes.

@@ -52,6 +52,16 @@ func (w *Writer) Flush() error {
 	return w.err
 }
 
+// Ping is Flush and then a KindPing frame.
+func (w *Writer) Ping() error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.flush(); w.err == nil {
+		_, w.err = w.conn.Write([]byte{byte(KindPing), headerSize - 1: 0})
+	}
+	return w.err
+}
+
 // Err returns the failure that ended the stream, if any.
 func (w *Writer) Err() error {
 	w.mu.Lock()
@@ -61,7 +71,7 @@ func (w *Writer) Err() error {
 
 // Fill queues a Data frame with the result of one Read of at most limit bytes,
 // made straight into the batch. It returns what Read did; see Err for the
-// stream. Only Flush may be called while it runs.
+// stream. Only Flush and Ping may be called while it runs.
 func (w *Writer) Fill(from io.Reader, limit int64) (int, error) {
 	size := int(min(limit, batchSize))
 	w.mu.Lock()
