@@ -12,6 +12,8 @@ type Shipment struct {
 	Request
 	Targets []mesh.StoreID
 	Bytes   int64
+	// Bandwidth is a cap that all copies share.
+	Bandwidth float64
 }
 
 // Forecast is what to expect of some shipments that run together.
@@ -83,6 +85,7 @@ func (l *ledger) enter(p *Planner, s Shipment, steps []Plan) {
 			}
 		}
 		occupy("plan", "", string(plan.Target), bytes/plan.Rate)
+		occupy("queue", "", "", bytes/limit(s.Bandwidth))
 		for _, r := range plan.Routes {
 			leg := Leg{r, plan.Host, plan.Target, bytes * r.Rate / plan.Rate}
 			p.occupy(leg, plan.factorOn(r), occupy)
