@@ -56,6 +56,8 @@ type Step struct {
 	Outputs []Path `json:"outputs"`
 	// Tools names a program, an unpacked environment or an image in the archive.
 	Tools Path `json:"tools,omitzero"`
+	// Sealed keeps the host's programs out of reach in the first run too.
+	Sealed bool `json:"sealed,omitzero"`
 	// Meta holds the parameters. The outputs get them as metadata, and the command
 	// as environment variables.
 	Meta Meta `json:"meta,omitzero"`
@@ -123,7 +125,8 @@ type Pin struct {
 }
 
 // RecipesRequest selects the recipes that made the files at or below Path, or the
-// one with this ID. With Pending it keeps only those that wait for approval.
+// one with this ID. With Pending it keeps only those that wait for approval, and adds
+// those that these files are made from.
 type RecipesRequest struct {
 	Path    Path   `json:"path,omitzero"`
 	ID      FileID `json:"id,omitzero"`

@@ -63,6 +63,41 @@ func TestOnlyProvenRecipesEvict(t *testing.T) {
 	l.evicts("host/pinned/x")
 }
 
+func TestTimestampsNeverPassATrial(t *testing.T) {
+	l := newLab(t, evicting, "a", "b")
+	l.stock(1<<20, "raw/in")
+	for i, stamp := range []string{"date +%Y", "date +%B", "date +%A", "date -u +%F", "date -u +%D", "date -u +%s", "date -u '+%b %e'", "date +%F | gzip -n"} {
+		l.shell(0, fmt.Sprint("--env TZ=CET-1 --in raw/in --out host/", i), fmt.Sprintf("(cat raw/in; echo; %s) >host/%d", stamp, i))
+	}
+	l.must(os.Symlink("in", l.path("raw/link")))
+	l.run(0, "put raw raw")
+	l.shell(0, "--in raw --out host/tar", "tar -cf host/tar raw")
+	l.evicts("host/tar")
+}
+
+func TestDescribedRecipeIsNoResultUntilItIsProved(t *testing.T) {
+	l := newLab(t, evicting, "a", "b")
+	l.stock(1000, "raw/in", "res/wrong")
+	const wrong = "--in raw/in --out res/wrong -- cp raw/in res/wrong"
+	l.run(0, "recipe add "+wrong)
+	l.run(1, "run "+wrong).says("--replace")
+	l.holds("res/wrong", l.read("res/wrong"))
+
+	const right = "--in raw/in --out res/right -- cp raw/in res/right"
+	l.run(0, "put raw/in res/right")
+	l.run(0, "recipe add "+right)
+	l.run(0, "recipe trial res/right")
+	l.expect(ask[runs](l, 0, "run "+right).Reused, "a proved recipe to be reused")
+}
+
+func TestSealedRunHasOnlyItsTools(t *testing.T) {
+	l := newLab(t, evicting, "a", "b")
+	l.stockIsing()
+	l.shell(1, "--sealed --tools tools/ising --out out/x", "ising raw/lattice.txt 2 out/x")
+	l.run(0, "run --sealed --tools tools/ising --in raw/lattice.txt --out out/x -- ising raw/lattice.txt 2 out/x")
+	l.run(0, "recipe trial out").says("no host program in reach")
+}
+
 func TestStrictRuleNeverLeansOnTheHostThroughAnInput(t *testing.T) {
 	l := newLab(t, evicting+"prices: {storage: 10}\n", "a", "b")
 	l.stockIsing()
@@ -201,9 +236,9 @@ func TestRecoveredRecipesWaitForApproval(t *testing.T) {
 	l.stateIs(client.Evicted, "host/end")
 	l.run(4, "get host/end end").says("approve")
 	l.run(0, "approve").says("cat raw/in raw/in", "cat host/mid host/mid")
-	l.run(0, "approve host/end")
-	l.run(4, "get host/end end").says("host/mid", "approve")
-	l.run(0, "approve --all")
+	l.run(0, "approve host/mid")
+	l.run(4, "get host/end end").says("approve")
+	l.run(0, "approve host/end").says("Nothing waits")
 	l.holds("host/end", bytes.Repeat(l.read("raw/in"), 4))
 	l.run(0, "recover")
 }

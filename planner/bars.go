@@ -103,7 +103,7 @@ func (j *judge) isPinned(f *metadb.Record) bool {
 }
 
 func needsHost(rule policies.Rule) string {
-	return fmt.Sprintf("its recipe needs the host's programs, which an upgrade may change; run it with --tools, or set host_programs: true in rule %s", rule.Name)
+	return fmt.Sprintf("its recipe needs the host's programs, which an upgrade may change; run it with --tools and --sealed, or set host_programs: true in rule %s", rule.Name)
 }
 
 // lasting says why a file has to be stored, even if it is evicted now.

@@ -41,7 +41,10 @@ func (pl *plan) report() client.PlanReport {
 			report.Restore, report.Changes = append(report.Restore, n.Path), append(report.Changes, change)
 			report.SavedBytes, freed = report.SavedBytes-file.Bytes, freed-file.Frees
 		case !n.Evicted:
-			reason = cmp.Or(reason, "it is cheaper to keep than to rebuild, for itself or for what is made from it")
+			if reason == "" && change.KeepCost > change.RebuildCost {
+				reason = "evicted files are made from it, and would cost more to rebuild, or take longer than max_rebuild"
+			}
+			reason = cmp.Or(reason, "it is cheaper to keep than to rebuild")
 			if _, known := kept[reason]; !known {
 				kept[reason], report.Kept = len(report.Kept), append(report.Kept, client.PlanKept{Reason: reason})
 			}

@@ -24,7 +24,7 @@ func (a *app) approveCommand() *cobra.Command {
 		Short: "Review and approve the recipes and pool entries that recover found",
 		Long: `Stores are not trusted, so a recipe that recover found does not run, and a journal
 entry that only a pool has is not applied, until an operator has reviewed it. With no
-arguments, show what waits. Name recipes by id or by the files that they make, and
+arguments, show what waits. Name recipes by id or by the files that need them, and
 entries by their number.`,
 		Example: `  gemsctl approve
   gemsctl approve --all`,
@@ -57,7 +57,7 @@ func approve(ctx context.Context, svc client.Service, req client.ApproveRequest,
 		} else if err != nil {
 			return report, err
 		}
-		named, err := svc.Recipes(ctx, client.RecipesRequest{ID: id, Path: path})
+		named, err := svc.Recipes(ctx, client.RecipesRequest{ID: id, Path: path, Pending: id == 0})
 		if err != nil {
 			return report, err
 		}

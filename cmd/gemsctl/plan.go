@@ -190,7 +190,7 @@ func monthly(cost float64) string {
 // digits rounds to so many significant digits, with no exponent unless n is minute.
 func digits(n float64, significant int) string {
 	text := strconv.FormatFloat(n, 'g', significant, 64)
-	if rounded, _ := strconv.ParseFloat(text, 64); math.Abs(n) >= 1e-8 {
+	if rounded, _ := strconv.ParseFloat(text, 64); math.Abs(n) >= 1e-15 {
 		return strconv.FormatFloat(rounded, 'f', -1, 64)
 	}
 	return text

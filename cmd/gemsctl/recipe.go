@@ -106,7 +106,10 @@ func printRecipes(p *printer, recipes []client.Recipe) {
 		p.line("%s", heading)
 		rows := [][]string{{"  command", commandLine(r.Command)}}
 		if r.Program != "" {
-			rows = append(rows, []string{"  program", name(r.Program)})
+			rows = append(rows, []string{"  found at", name(r.Program)})
+		}
+		if r.Sealed {
+			rows = append(rows, []string{"  sealed", "yes"})
 		}
 		for key, value := range r.Meta.Pairs() {
 			rows = append(rows, []string{"  parameter", commandLine([]string{key + "=" + value})})

@@ -22,6 +22,7 @@ type stepFlags struct {
 	// lists has each --in and --out, and how many plain arguments came before it.
 	lists           []listFlag
 	tools           string
+	sealed          bool
 	meta, env       []string
 	timeout         time.Duration
 	inputs, outputs []string
@@ -44,6 +45,7 @@ func (f *stepFlags) define(cmd *cobra.Command) {
 	list(&f.inputs, "in", "the archive's files or folders that the command reads: one `PATH` or several")
 	list(&f.outputs, "out", "the files or folders that it writes: one `PATH` or several")
 	cmd.Flags().StringVar(&f.tools, "tools", "", "the program, unpacked environment or image at `PATH` in the archive")
+	cmd.Flags().BoolVar(&f.sealed, "sealed", false, "run with only the tools, and none of the host's programs or settings")
 	cmd.Flags().StringArrayVar(&f.meta, "meta", nil, "a parameter `K=V`: metadata for the outputs, and $K for the command")
 	cmd.Flags().StringArrayVar(&f.env, "env", nil, "set `NAME=VALUE` for the command; it is stored, so never a secret")
 	parsedFlag(cmd, &f.timeout, "timeout", "stop the command after `DURATION` (default recipes.timeout)", config.ParseDuration)
@@ -126,10 +128,11 @@ func (f *stepFlags) steps(sweeps []sweep) (steps []client.Step, err error) {
 	return steps, nil
 }
 
-// step puts the swept values in for their names in braces.
+// step puts the parameters in for their names in braces.
 func (f *stepFlags) step(point []string) (step client.Step, err error) {
-	step = client.Step{Env: f.env, TimeoutSeconds: f.timeout.Seconds()}
-	if step.Meta, err = client.ParseMeta(slices.Concat(f.meta, point)); err != nil {
+	step = client.Step{Env: f.env, Sealed: f.sealed, TimeoutSeconds: f.timeout.Seconds()}
+	point = slices.Concat(f.meta, point)
+	if step.Meta, err = client.ParseMeta(point); err != nil {
 		return step, err
 	}
 	var pairs []string

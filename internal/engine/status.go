@@ -69,7 +69,7 @@ func (e *Engine) Status(ctx context.Context) (status client.Status, err error) {
 		problems := replicator.Problems(r, s, totals, e.listing(0))
 		status = client.Status{Health: s.Health(totals), Problems: len(problems), Worst: problems[:min(len(problems), worstProblems)], Daemon: e.mode == Daemon}
 		status.RepairPaused = facts.RepairPaused
-		if wait, possible := replicator.SafeIn(r, s.View, s.Groups); possible && len(s.EvictionProblems(0)) == 0 {
+		if wait, possible := replicator.SafeIn(r, s.View, s.Groups); possible && len(s.Stranded()) == 0 {
 			status.SafeInSeconds = new(wait.Seconds())
 		}
 		for _, m := range s.Members {

@@ -79,6 +79,8 @@ type Job struct {
 	Tools string
 	// Sealed keeps every host program, library and setting out of reach.
 	Sealed bool
+	// Zone, if set, is a time zone file that replaces the command's TZ.
+	Zone []byte
 	// Timeout limits the command itself. Zero is no limit.
 	Timeout time.Duration
 }

@@ -2,6 +2,7 @@ package executor
 
 import (
 	"context"
+	"errors"
 	"os"
 	"path/filepath"
 	"slices"
@@ -21,6 +22,7 @@ const (
 	ownFolder  = "/gems"
 	insideWork = ownFolder + "/work"
 	insideBin  = ownFolder + "/bin"
+	insideZone = ownFolder + "/zone"
 	// insideEnvironment is where a packed environment is unpacked.
 	insideEnvironment = ownFolder + "/env"
 )
@@ -98,6 +100,13 @@ func (o order) plan(ctx context.Context) (plan, error) {
 		}
 	}
 	p.Candidates = append(p.Candidates, lookIn(path, name)...)
+	if len(job.Zone) > 0 {
+		zone := entry{How: copied, From: filepath.Join(dir, "zone"), At: insideZone}
+		if err := errors.Join(os.WriteFile(zone.From, job.Zone, 0o644), os.Chmod(zone.From, 0o644)); err != nil {
+			return plan{}, err
+		}
+		p.Entries, job.Env = append(p.Entries, zone), append(slices.Clip(job.Env), "TZ="+insideZone)
+	}
 	p.Env = environment(slices.Concat(tools.path, path), slices.Concat(tools.env, job.Env))
 	return p, nil
 }

@@ -29,6 +29,8 @@ type Recipe struct {
 	// Files counts what the command made, folders left out.
 	Files   int     `json:"files,omitzero"`
 	Seconds float64 `json:"seconds,omitzero"`
+	// Described says that gems was told of the run, and did not see it.
+	Described bool `json:"described,omitzero"`
 	// Programs is a digest of the host programs that the command named when it was run.
 	Programs string `json:"programs,omitzero"`
 	// Tried is the host as it was at the last trial that needed it.
@@ -46,7 +48,7 @@ func (r *Recipe) IsFolder() bool { return len(r.Command) == 0 }
 
 // Key is equal for recipes that do the same with the same contents.
 func (r *Recipe) Key() blob.Hash {
-	text := fmt.Appendf(nil, "%q %q %q %q %q %q %q\n", r.Command, r.Program, r.Programs, r.Env, string(r.Meta), r.Outputs, r.Tools)
+	text := fmt.Appendf(nil, "%q %q %q %q %q %q %q %t\n", r.Command, r.Program, r.Programs, r.Env, string(r.Meta), r.Outputs, r.Tools, r.Sealed)
 	for _, p := range r.Pins {
 		text = fmt.Appendf(text, "%q %s %s %t %q\n", p.Path, p.Kind, p.SHA256, p.Executable, p.Target)
 	}
@@ -83,6 +85,8 @@ func CheckStep(s client.Step) error {
 		return errors.New("there is no output; name one with --out")
 	case max(len(s.Inputs), len(s.Outputs)) > client.MaxRecipePaths:
 		return fmt.Errorf("it names %d inputs or outputs and the limit is %d; name their folder", max(len(s.Inputs), len(s.Outputs)), client.MaxRecipePaths)
+	case s.Sealed && s.Tools == "":
+		return errors.New("a sealed run has no program unless --tools names one")
 	case !IsDuration(s.TimeoutSeconds):
 		return errors.New("its time limit is impossible")
 	}

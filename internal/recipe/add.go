@@ -34,7 +34,7 @@ func (w *Workshop) Add(ctx context.Context, req client.AddRecipeRequest) (added 
 		if err = cmp.Or(err, d.checkAcyclic(a.Reader, files)); err != nil {
 			return err
 		}
-		d.Files, d.Seconds = len(files), req.Seconds
+		d.Files, d.Seconds, d.Described = len(files), req.Seconds, true
 		if err := d.record(a, &rec, outputsOf(files)); err != nil {
 			return err
 		}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"slices"
 
 	"github.com/gems-archive/gems/client"
 	"github.com/gems-archive/gems/internal/archive"
@@ -37,7 +38,17 @@ func (w *Workshop) List(ctx context.Context, req client.RecipesRequest) ([]clien
 		default:
 			ids, exists = r.RecipesUnder(req.Path), req.Path == "" || len(liveAt(r, req.Path, 1)) > 0
 		}
-		for _, rec := range r.Records(ids) {
+		if req.Pending && req.Path != "" {
+			c := newChain(r, w.archive.SurveyIn(r), nothingReady)
+			for _, f := range r.MadeUnder(req.Path) {
+				c.want(f)
+			}
+			for _, st := range c.steps {
+				ids = append(ids, st.recipe)
+			}
+			slices.Sort(ids)
+		}
+		for _, rec := range r.Records(slices.Compact(ids)) {
 			if isCommand(rec) && (!req.Pending || r.IsPending(rec.ID)) {
 				recipes = append(recipes, describe(r, rec))
 			}

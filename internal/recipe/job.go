@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"time"
 
@@ -21,14 +20,14 @@ type job struct {
 	// name is the same for the same work, so that a job on Slurm can be found again.
 	name   string
 	sealed bool
-	// env is laid beneath the recipe's own.
-	env []string
+	// zone, if set, is the time zone file of a trial.
+	zone []byte
 	// staged, if set, is called before the command starts.
 	staged func(dir string) error
 }
 
 func newJob(purpose string, d *draft, sealed bool) job {
-	if sealed {
+	if sealed = sealed || d.Sealed; sealed {
 		purpose += "-sealed"
 	}
 	return job{draft: d, name: fmt.Sprintf("%s-%.24s", purpose, d.Key()), sealed: sealed}
@@ -59,7 +58,7 @@ func (s *shift) execute(ctx context.Context, j job) (executor.Result, error) {
 		stop(context.Cause(ctx))
 	})()
 	return s.executor.Run(running, executor.Job{
-		Dir: dir, Command: j.Command, Program: j.Program, Env: slices.Concat(j.env, environment(j.Step)), Inputs: j.readOnly(), Tools: string(j.Tools),
+		Dir: dir, Command: j.Command, Program: j.Program, Env: environment(j.Step), Zone: j.zone, Inputs: j.readOnly(), Tools: string(j.Tools),
 		Sealed: j.sealed, Timeout: cmp.Or(duration(j.TimeoutSeconds), s.config.Recipes.Timeout),
 	})
 }

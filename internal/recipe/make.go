@@ -151,13 +151,21 @@ func (m *making) run(ctx context.Context) (err error) {
 }
 
 // mayDisplace lets a result give way to the next, but not a file that cannot be made again.
-func (m *making) mayDisplace(old *metadb.Record) bool { return m.replace || old.Made.Recipe != 0 }
+func (m *making) mayDisplace(r *metadb.Reader, old *metadb.Record) bool {
+	rec, _ := r.Record(old.Made.Recipe)
+	return m.replace || rec.Recipe != nil && isResult(rec.Recipe, *old)
+}
+
+// isResult reports whether gems has seen a recipe give a file's bytes.
+func isResult(recipe *journal.Recipe, f metadb.Record) bool {
+	return !recipe.Described || f.Made.Proof.Holds() || f.Size == 0
+}
 
 // reuse finds the outputs of an earlier run, and puts back those that have left their paths.
 func (m *making) reuse(a *archive.Amendment) error {
 	for _, rec := range a.Reader.RecipesWithKey(m.draft.Key()) {
 		products := currentProducts(a, rec.ID)
-		if len(products) == 0 || len(products) < rec.Recipe.Files {
+		if len(products) == 0 || len(products) < rec.Recipe.Files || slices.ContainsFunc(products, func(f metadb.Record) bool { return !isResult(rec.Recipe, f) }) {
 			continue
 		}
 		m.Reused, m.Recipe, m.Seconds = true, rec.ID, rec.Recipe.Seconds
@@ -214,7 +222,7 @@ func outputsOf(products []metadb.Record) (paths []client.Path) {
 // checkOutputs refuses before a long run what would be refused after it.
 func (m *making) checkOutputs(a *archive.Amendment) error {
 	for _, old := range a.Reader.LiveAt(m.step.Outputs) {
-		if old.Kind != client.KindFolder && !m.mayDisplace(old) {
+		if old.Kind != client.KindFolder && old.Made.Recipe == 0 && !m.replace {
 			return fmt.Errorf("the archive has %q, and no recipe made it; use --replace to keep it as a version, or `gemsctl recipe add` if this command made it", old.Path)
 		}
 	}
@@ -233,7 +241,8 @@ func (m *making) place(a *archive.Amendment, files, products []metadb.Record) er
 	for _, old := range a.Reader.LiveAt(paths) {
 		displaced[old.Made.Recipe] = old.Made.Recipe != 0 && old.Made.Recipe != m.Recipe
 	}
-	if err := cmp.Or(a.Place(files, m.mayDisplace), m.draft.checkAcyclic(a.Reader, files)); err != nil {
+	mayDisplace := func(old *metadb.Record) bool { return m.mayDisplace(a.Reader, old) }
+	if err := cmp.Or(a.Place(files, mayDisplace), m.draft.checkAcyclic(a.Reader, files)); err != nil {
 		return err
 	}
 	for _, recipe := range slices.Sorted(maps.Keys(displaced)) {
@@ -242,7 +251,7 @@ func (m *making) place(a *archive.Amendment, files, products []metadb.Record) er
 		}
 		for _, f := range a.Reader.Products(recipe) {
 			_, inside := enclosing(m.step.Outputs, f.Path)
-			if _, made := slices.BinarySearch(kept, f.Path); inside && isInPlace(f) && !made {
+			if _, made := slices.BinarySearch(kept, f.Path); inside && isInPlace(f) && !made && mayDisplace(&f) {
 				a.Retire(f)
 			}
 		}

@@ -14,6 +14,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/gems-archive/gems/client"
 	"github.com/gems-archive/gems/metadb"
 )
@@ -57,7 +59,7 @@ func (s *shift) stage(ctx context.Context, root *os.Root, d *draft) error {
 	}
 	for _, p := range pins {
 		if p.Kind == client.KindLink {
-			if err := root.Symlink(string(p.Target), string(p.Path)); err != nil {
+			if err := stageLink(root, p); err != nil {
 				return err
 			}
 		} else if err := root.Chtimes(string(p.Path), pinnedTime, pinnedTime); err != nil {
@@ -70,6 +72,19 @@ func (s *shift) stage(ctx context.Context, root *os.Root, d *draft) error {
 		}
 	}
 	return nil
+}
+
+func stageLink(root *os.Root, p client.Pin) error {
+	folder, err := root.Open(cmp.Or(string(p.Path.Parent()), "."))
+	if err != nil {
+		return err
+	}
+	defer folder.Close() //nolint:errcheck // it is only read
+	if err := root.Symlink(string(p.Target), string(p.Path)); err != nil {
+		return err
+	}
+	pinned := unix.NsecToTimespec(pinnedTime.UnixNano())
+	return unix.UtimesNanoAt(int(folder.Fd()), p.Path.Base(), []unix.Timespec{pinned, pinned}, unix.AT_SYMLINK_NOFOLLOW)
 }
 
 func (s *shift) stageFiles(ctx context.Context, root *os.Root, pins []client.Pin) error {
@@ -203,8 +218,8 @@ func namesIn(root *os.Root, folder client.Path) ([]string, error) {
 	return names, errors.Join(err, dir.Close())
 }
 
-// madeAgain reports whether a command left a file's very bytes at its output.
-func madeAgain(root *os.Root, f metadb.Record) bool {
+// madeAgain reports whether a command left a file's very bytes at its output. It copies them to also.
+func madeAgain(root *os.Root, f metadb.Record, also io.Writer) bool {
 	info, err := root.Lstat(string(f.Made.Output))
 	if err != nil || !info.Mode().IsRegular() || info.Size() != f.Size {
 		return false
@@ -215,6 +230,6 @@ func madeAgain(root *os.Root, f metadb.Record) bool {
 	}
 	defer output.Close() //nolint:errcheck // it is only read
 	sum := sha256.New()
-	_, err = io.Copy(sum, output)
+	_, err = io.Copy(io.MultiWriter(sum, also), output)
 	return err == nil && client.Hash(sum.Sum(nil)) == f.SHA256
 }

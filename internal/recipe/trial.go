@@ -15,13 +15,6 @@ import (
 	"github.com/gems-archive/gems/metadb"
 )
 
-const (
-	// A trial comes at least this long after the first run, and in a time zone where
-	// it is always another day and hour, so that a timestamp in the output shows.
-	trialDelay = 1100 * time.Millisecond
-	trialZone  = "TZ=TRIAL-24:31"
-)
-
 // trial is the test of one recipe, for some of its files.
 type trial struct {
 	record metadb.Record
@@ -68,6 +61,18 @@ func (w *Workshop) Try(ctx context.Context, files []metadb.Record, progress clie
 	return results, err
 }
 
+// settled reports whether another attempt has nothing to add for a file.
+func (t *trial) settled(i int) bool { return t.results[i].Proof.Holds() || t.results[i].Reason != "" }
+
+func (t *trial) allSettled() bool {
+	for i := range t.results {
+		if !t.settled(i) {
+			return false
+		}
+	}
+	return true
+}
+
 // explain gives a reason to the files that have this proof.
 func (t *trial) explain(proof client.Proof, reason string) {
 	for i := range t.results {
@@ -97,29 +102,37 @@ func (s *shift) try(ctx context.Context, t *trial, installed string) (err error)
 	if t.draft.Tools != "" {
 		switch err := s.attempt(ctx, t, client.Sealed); {
 		case err == nil:
-			unsealed = "without the host's programs it gave other bytes"
+			unsealed = "without the host's programs and settings it gave other bytes; make it with --sealed"
+		case commandFailed(err) && t.draft.Sealed:
+			t.failed = true
+			return err
 		case commandFailed(err):
 			unsealed = "without the host's programs " + err.Error()
 		default:
 			return err
 		}
 	}
-	if slices.ContainsFunc(t.results, func(r client.TrialResult) bool { return r.Proof != client.Sealed }) {
+	if !t.draft.Sealed && !t.allSettled() {
 		t.host = journal.Host{Programs: s.executor.ProgramStamp(t.draft.Command, t.draft.Program), Installed: installed}
 		err = s.attempt(ctx, t, client.OnHost)
 		t.failed = commandFailed(err)
 	}
 	t.explain(client.OnHost, unsealed)
-	t.explain(client.Differs, "its trial gave other bytes, so it is irreplaceable (does it hold a date or a random number?)")
+	doubt := "does it hold a date or a random number?"
+	if t.draft.Described {
+		doubt = "is this the command that made it, and " + doubt
+	}
+	t.explain(client.Differs, "its trial gave other bytes, so it is irreplaceable ("+doubt+")")
 	return err
 }
 
 // attempt runs a trial in one way, and gives that proof to the files which come out the same.
 func (s *shift) attempt(ctx context.Context, t *trial, proof client.Proof) error {
 	j := newJob("trial", t.draft, proof == client.Sealed)
-	j.env = []string{trialZone}
+	j.zone = shiftedZone(time.Now())
 	return s.alone(ctx, j.name, func() error {
 		defer s.clear(j)
+		began := s.Now()
 		result, err := s.execute(ctx, j)
 		if commandFailed(err) {
 			s.keepFailure(t.record.ID, err, result.Log)
@@ -130,10 +143,15 @@ func (s *shift) attempt(ctx context.Context, t *trial, proof client.Proof) error
 		t.seconds = result.Elapsed.Seconds()
 		return s.inside(j, func(root *os.Root) error {
 			for i, f := range t.files {
-				if r := &t.results[i]; !r.Proof.Holds() {
-					if r.Proof = client.Differs; madeAgain(root, f) {
-						r.Proof = proof
-					}
+				r, dates := &t.results[i], newDateFinder(f.Added, began)
+				switch {
+				case t.settled(i):
+				case !madeAgain(root, f, dates):
+					r.Proof = client.Differs
+				case dates.found != "":
+					r.Proof, r.Reason = client.Untried, fmt.Sprintf("it holds %q, which may come from the clock; only a trial on a later day can tell", dates.found)
+				default:
+					r.Proof = proof
 				}
 			}
 			return nil
@@ -179,7 +197,7 @@ func (t *trial) amend(a *archive.Amendment) {
 		}
 	}
 	for _, r := range t.results {
-		if f, known := a.Record(r.ID); known && f.Made.Recipe == r.Recipe && !f.Evicted && f.Made.Proof != r.Proof && (r.Proof != client.Untried || t.failed) {
+		if f, known := a.Record(r.ID); known && f.Made.Recipe == r.Recipe && !f.Evicted && f.Made.Proof != r.Proof && (r.Proof != client.Untried || t.failed || t.seconds > 0) {
 			f.Made.Proof = r.Proof
 			a.Write(f)
 		}

@@ -12,6 +12,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/agnivade/levenshtein"
 	"golang.org/x/text/encoding/charmap"
 )
 
@@ -111,6 +112,13 @@ func (n *dagNode) set(field, value string) error {
 			return fmt.Errorf("a node has a second <%s>; keep one", field)
 		}
 		n.fields[field] = value
+	case value != "":
+		// Other fields are passed over, but a misspelt one must not fall back to its default.
+		for _, known := range dagFields {
+			if levenshtein.ComputeDistance(strings.ToLower(field), strings.ToLower(known)) <= min(len(known)/2, 2) {
+				return fmt.Errorf("a node has <%s>; did you mean <%s>?", field, known)
+			}
+		}
 	}
 	return nil
 }
