@@ -41,6 +41,7 @@ type checkup struct {
 	// view has no members, and archive is empty, without a catalog.
 	view    *fleet.View
 	archive string
+	nodes   *nodeBook
 	// blind says that there is a catalog which cannot be read, so that an
 	// unmounted store cannot be told from a new one.
 	blind bool
@@ -48,7 +49,7 @@ type checkup struct {
 
 // Doctor is Engine.Doctor for a configuration whose archive may not exist or open.
 func Doctor(ctx context.Context, cfg *config.Config) (client.DoctorReport, error) {
-	c := checkup{cfg: cfg, view: &fleet.View{Config: cfg}}
+	c := checkup{cfg: cfg, nodes: new(nodeBook), view: &fleet.View{Config: cfg}}
 	if _, err := os.Stat(filepath.Join(cfg.StateDir, catalogName)); errors.Is(err, fs.ErrNotExist) {
 		c.warn(client.TopicArchive, "%v", noCatalog(cfg))
 	} else if e, err := Open(ctx, cfg, Options{Mode: Read}); err != nil {
@@ -66,7 +67,7 @@ func Doctor(ctx context.Context, cfg *config.Config) (client.DoctorReport, error
 
 // Doctor implements client.Service.
 func (e *Engine) Doctor(ctx context.Context) (report client.DoctorReport, err error) {
-	var c checkup
+	c := checkup{nodes: e.nodes}
 	if err := cmp.Or(e.followFile(ctx), e.checkRules(ctx, e.archive.Fleet.Config())); err != nil {
 		c.fault(client.TopicConfiguration, err)
 	}

@@ -76,7 +76,7 @@ func (x *exam) run(ctx context.Context) {
 		x.fail(client.TopicReachability, errors.New(x.member.DownReason))
 		return
 	}
-	opened, err := openStore(x.config)
+	opened, err := x.of.nodes.openStore(x.config)
 	if err != nil {
 		x.fault(client.TopicConfiguration, err)
 		return

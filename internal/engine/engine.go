@@ -21,6 +21,7 @@ import (
 	"github.com/gems-archive/gems/internal/archive"
 	"github.com/gems-archive/gems/internal/config"
 	"github.com/gems-archive/gems/internal/fleet"
+	"github.com/gems-archive/gems/internal/mesh"
 	"github.com/gems-archive/gems/internal/recipe"
 	"github.com/gems-archive/gems/metadb"
 	"github.com/gems-archive/gems/planner"
@@ -47,6 +48,8 @@ type Options struct {
 	OpenStore fleet.Opener
 	// Commit wraps each commit of the catalog.
 	Commit func(commit func() error) error
+	// NewHub is given by gemsd alone, so that gemsctl need not link NATS.
+	NewHub func(mesh.Registry) Hub
 }
 
 // Engine is an open archive.
@@ -58,6 +61,9 @@ type Engine struct {
 	collector  *gc.Collector
 	workshop   *recipe.Workshop
 	planner    *planner.Planner
+	nodes      *nodeBook
+	// hub is nil except in gemsd.
+	hub Hub
 
 	file watchedFile
 	// work wakes the daemon's repairs.
@@ -77,9 +83,6 @@ func Open(ctx context.Context, cfg *config.Config, opts Options) (_ *Engine, err
 	if opts.Now == nil {
 		opts.Now = time.Now
 	}
-	if opts.OpenStore == nil {
-		opts.OpenStore = openStore
-	}
 	e := &Engine{mode: opts.Mode, work: make(chan struct{}, 1)}
 	if e.lock, err = enterState(cfg, opts.Mode); err != nil {
 		return nil, err
@@ -88,14 +91,21 @@ func Open(ctx context.Context, cfg *config.Config, opts Options) (_ *Engine, err
 	if err != nil {
 		return nil, errors.Join(err, e.lock.Unlock())
 	}
+	e.nodes = &nodeBook{stateDir: cfg.StateDir, db: db}
+	if opts.OpenStore == nil {
+		opts.OpenStore = e.nodes.openStore
+	}
 	e.archive = archive.New(db, fleet.New(db, opts.OpenStore, opts.Now, opts.Log), opts.Now, opts.Log, controllerName(cfg.StateDir))
 	e.replicator, e.collector = replicator.New(e.archive), gc.New(e.archive)
 	e.workshop = recipe.New(e.archive)
 	e.planner = planner.New(e.archive, e.workshop)
+	if opts.NewHub != nil {
+		e.hub = opts.NewHub(registry{e})
+	}
 	e.beat.Store(time.Now().UnixNano())
 	e.file.text, _ = os.ReadFile(cfg.File)
 	facts, err := e.archive.Facts(ctx)
-	if err == nil && facts.Archive == "" && opts.Mode != Create {
+	if err == nil && facts.Archive == "" && opts.Mode != Create && !awaitsNodes(facts) {
 		err = noCatalog(cfg)
 	}
 	if err == nil {
@@ -110,6 +120,9 @@ func Open(ctx context.Context, cfg *config.Config, opts Options) (_ *Engine, err
 // Close closes the archive and lets go of the lock.
 func (e *Engine) Close() error {
 	e.workshop.Close()
+	if e.hub != nil {
+		e.hub.Close()
+	}
 	e.archive.Fleet.Close()
 	return errors.Join(e.archive.DB.Close(), e.lock.Unlock())
 }
@@ -139,7 +152,14 @@ func (e *Engine) configure(ctx context.Context, cfg *config.Config, check bool) 
 	if e.mode == Read {
 		return e.archive.Fleet.ConfigureForReading(cfg)
 	}
-	return e.archive.Fleet.Configure(cfg)
+	old := e.archive.Fleet.Config()
+	if err := e.archive.Fleet.Configure(cfg); err != nil {
+		return err
+	}
+	if err = e.configureHub(ctx, cfg); err != nil && old != nil {
+		return errors.Join(err, e.archive.Fleet.Configure(old), e.configureHub(ctx, old))
+	}
+	return err
 }
 
 // checkConfig refuses a configuration that only get, ls and where can do with.

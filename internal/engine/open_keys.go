@@ -81,7 +81,15 @@ func makeKey(cfg *config.Config, file string) (bool, error) {
 }
 
 func keyIsUnused(ctx context.Context, cfg *config.Config, file string) (bool, error) {
-	known, err := knownNames(ctx, cfg)
+	nodes := &nodeBook{stateDir: cfg.StateDir}
+	db, err := catalogIfAny(ctx, cfg)
+	if err != nil {
+		return false, err
+	} else if db != nil {
+		defer db.Close() //nolint:errcheck // it is only read
+		nodes.db = db
+	}
+	known, err := knownNames(ctx, db)
 	if err != nil {
 		return false, err
 	}
@@ -97,7 +105,7 @@ func keyIsUnused(ctx context.Context, cfg *config.Config, file string) (bool, er
 	}
 	for _, s := range cfg.Stores {
 		if s.KeyFile == file {
-			if blank, err := isBlank(ctx, s); !blank {
+			if blank, err := isBlank(ctx, nodes, s); !blank {
 				return false, err
 			}
 		}
@@ -105,30 +113,35 @@ func keyIsUnused(ctx context.Context, cfg *config.Config, file string) (bool, er
 	return true, nil
 }
 
-// knownNames holds the catalog's stores, and the pools that have had a member.
-func knownNames(ctx context.Context, cfg *config.Config) (map[string]bool, error) {
-	known, catalog := map[string]bool{}, filepath.Join(cfg.StateDir, catalogName)
+// catalogIfAny returns nil if there is none yet.
+func catalogIfAny(ctx context.Context, cfg *config.Config) (*metadb.DB, error) {
+	catalog := filepath.Join(cfg.StateDir, catalogName)
 	if _, err := os.Stat(catalog); errors.Is(err, fs.ErrNotExist) {
-		return known, nil
+		return nil, nil
 	}
 	if _, err := enterState(cfg, Read); err != nil {
 		return nil, client.Errorf(client.CodeUsage, "a key file is missing, and only the owner of %s can make one that gemsd may read; run `gemsctl init` as that user", cfg.StateDir)
 	}
-	db, err := metadb.Open(ctx, catalog, metadb.Options{Now: time.Now})
-	if err != nil {
-		return nil, err
+	return metadb.Open(ctx, catalog, metadb.Options{Now: time.Now})
+}
+
+// knownNames holds the catalog's stores, and the pools that have had a member.
+func knownNames(ctx context.Context, db *metadb.DB) (map[string]bool, error) {
+	known := map[string]bool{}
+	if db == nil {
+		return known, nil
 	}
 	stores, err := metadb.Get(ctx, db, (*metadb.Reader).Stores)
 	for _, s := range stores {
 		name, _, _ := strings.Cut(s.Name, "/")
 		known[name] = true
 	}
-	return known, errors.Join(err, db.Close())
+	return known, err
 }
 
 // isBlank reports whether a store answers that it has no marker.
-func isBlank(ctx context.Context, c config.Store) (bool, error) {
-	opened, err := openStore(c)
+func isBlank(ctx context.Context, nodes *nodeBook, c config.Store) (bool, error) {
+	opened, err := nodes.openStore(c)
 	if err != nil {
 		return false, err
 	}

@@ -20,7 +20,7 @@ import (
 
 // ReadSetup reads the configuration that one store's journal holds, and that store's name in it.
 func ReadSetup(ctx context.Context, via config.Store) (public config.Public, name string, err error) {
-	opened, err := openStore(via)
+	opened, err := new(nodeBook).openStore(via)
 	if err != nil {
 		return public, "", err
 	}
@@ -139,7 +139,7 @@ func (e *Engine) enrol(ctx context.Context) error {
 		facts.Archive = e.archiveOfPools(ctx)
 	}
 	if len(rows) == 0 && (facts.Archive == "" || len(cfg.Pools) == 0) {
-		return fmt.Errorf("no store could be read (%s)", strings.Join(reasons, "; "))
+		return e.awaitNodes(ctx, cfg, fmt.Errorf("no store could be read (%s)", strings.Join(reasons, "; ")))
 	}
 	return e.archive.DB.Update(ctx, func(tx *metadb.Tx) {
 		for _, row := range rows {

@@ -13,6 +13,8 @@ import (
 	"os"
 	"path/filepath"
 	"time"
+
+	"github.com/gems-archive/gems/internal/config/atomicfile"
 )
 
 // KeyFile is where a host keeps its identity, in its state folder.
@@ -63,34 +65,21 @@ func EnsureIdentity(stateDir string) (*Identity, error) {
 	if !errors.Is(err, fs.ErrNotExist) {
 		return identity, err
 	}
-	if err := NewIdentity().save(stateDir); err != nil && !errors.Is(err, fs.ErrExist) {
+	// Of two processes one wins, and both use its key.
+	if err := atomicfile.Create(filepath.Join(stateDir, KeyFile), NewIdentity().text(), 0o600); err != nil && !errors.Is(err, fs.ErrExist) {
 		return nil, fmt.Errorf("make this host's key: %w", err)
 	}
 	return LoadIdentity(stateDir)
 }
 
-// save links the key into place, so that of two processes one wins and both use its key.
-func (i *Identity) save(stateDir string) error {
-	der, err := x509.MarshalPKCS8PrivateKey(i.key)
-	if err != nil {
-		return err
-	}
-	temp, err := os.CreateTemp(stateDir, KeyFile+".*") // mode 0600
-	if err != nil {
-		return err
-	}
-	defer os.Remove(temp.Name())
-	if err := errors.Join(pem.Encode(temp, &pem.Block{Type: "PRIVATE KEY", Bytes: der}), temp.Sync(), temp.Close()); err != nil {
-		return err
-	}
-	if err := os.Link(temp.Name(), filepath.Join(stateDir, KeyFile)); err != nil {
-		return err
-	}
-	folder, err := os.Open(stateDir)
-	if err != nil {
-		return err
-	}
-	return errors.Join(folder.Sync(), folder.Close())
+// Save makes this the key of a state folder, in place of any other.
+func (i *Identity) Save(stateDir string) error {
+	return atomicfile.Replace(filepath.Join(stateDir, KeyFile), i.text(), 0o600)
+}
+
+func (i *Identity) text() []byte {
+	der, _ := x509.MarshalPKCS8PrivateKey(i.key) // fails only for other types of key
+	return pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: der})
 }
 
 // Public returns the key by which the others know this host.

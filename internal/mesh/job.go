@@ -4,6 +4,7 @@ package mesh
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/gems-archive/gems/internal/blob"
@@ -161,15 +162,19 @@ type Peer struct {
 	Key []byte `json:"key"`
 }
 
+// ErrNotStarted says that a job certainly never reached its host.
+var ErrNotStarted = errors.New("the job was not started")
+
 // Hub is the control host's view of its nodes, and of itself as the host Controller.
 type Hub interface {
+	// Peers is empty unless nodes are configured.
 	Peers() []Peer
-	// Listen calls heard for every heartbeat, until ctx ends.
+	// Listen calls heard, which must not block, for every heartbeat until ctx ends.
 	Listen(ctx context.Context, heard func(Heartbeat))
 	// Alive reports whether a host has been heard from in the last few seconds.
 	Alive(host Name) bool
 	// Carry runs a job to its end, and cancels it with ctx. It fails within seconds if
-	// the host dies. pace is used if the job is Paced.
+	// the host dies. pace is used if the job is Paced. An empty ID or Expires is filled in.
 	Carry(ctx context.Context, job Job, pace transfer.Pace) (Outcome, error)
 	Probe(ctx context.Context, probe Probe) (Flow, error)
 	Sample(ctx context.Context, sample Sample) (Squeeze, error)

@@ -16,6 +16,8 @@ var ErrStranger = errors.New("not a host of this archive")
 type Roster struct {
 	mu    sync.RWMutex
 	seats map[Name]seat
+	// changed is closed by the next Replace.
+	changed chan struct{}
 }
 
 // seat is a peer, and a context that ends when its key stops being trusted.
@@ -27,7 +29,7 @@ type seat struct {
 
 // NewRoster returns a roster of peers.
 func NewRoster(peers ...Peer) *Roster {
-	r := &Roster{}
+	r := &Roster{changed: make(chan struct{})}
 	r.Replace(peers)
 	return r
 }
@@ -50,7 +52,21 @@ func (r *Roster) Replace(peers []Peer) {
 	for _, gone := range r.seats {
 		gone.end(ErrStranger)
 	}
-	r.seats = seats
+	close(r.changed)
+	r.seats, r.changed = seats, make(chan struct{})
+}
+
+// Changed returns a channel that the next Replace closes.
+func (r *Roster) Changed() <-chan struct{} {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	return r.changed
+}
+
+// Tenure returns a context that ends when the key that name has now leaves the roster.
+func (r *Roster) Tenure(name Name) (context.Context, bool) {
+	s, ok := r.named(name)
+	return s.tenure, ok
 }
 
 // Peers returns the hosts in order of name.

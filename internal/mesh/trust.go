@@ -5,11 +5,13 @@ import (
 	"context"
 	"crypto/ed25519"
 	"crypto/tls"
+	"encoding/base32"
 	"fmt"
 	"io"
 	"log"
 	"net"
 	"net/http"
+	"strings"
 	"sync/atomic"
 	"time"
 )
@@ -22,6 +24,8 @@ type Trust struct {
 	Self     Name
 	Identity *Identity
 	Roster   *Roster
+	// Wrap, if set, is put round each connection that Dial makes, below TLS.
+	Wrap func(net.Conn) net.Conn
 	// skew is how far the control host's clock is ahead of this one.
 	skew atomic.Int64
 }
@@ -87,6 +91,9 @@ func (t *Trust) Dial(ctx context.Context, peer Name) (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
+	if t.Wrap != nil {
+		raw = t.Wrap(raw)
+	}
 	conn := tls.Client(s.hold(raw), t.ClientTLS(peer))
 	if err := conn.HandshakeContext(ctx); err != nil {
 		_ = conn.Close()
@@ -114,7 +121,8 @@ func (c *heldConn) Close() error {
 func (t *Trust) Transport() *http.Transport {
 	return &http.Transport{
 		DialTLSContext: func(ctx context.Context, _, address string) (net.Conn, error) {
-			name, _, err := net.SplitHostPort(address)
+			host, _, _ := strings.Cut(address, ".")
+			name, err := hostCode.DecodeString(strings.ToUpper(host))
 			if err != nil {
 				return nil, err
 			}
@@ -127,7 +135,12 @@ func (t *Trust) Transport() *http.Transport {
 }
 
 // URL addresses a path on a peer, by the peer's name. Only Transport understands it.
-func URL(peer Name, path string) string { return "https://" + string(peer) + path }
+func URL(peer Name, path string) string {
+	return "https://" + hostCode.EncodeToString([]byte(peer)) + ".invalid" + path
+}
+
+// hostCode keeps a name in any script from being taken for a domain and rewritten.
+var hostCode = base32.StdEncoding.WithPadding(base32.NoPadding)
 
 type (
 	connKey   struct{}
@@ -142,8 +155,10 @@ func Server(handler http.Handler) *http.Server {
 		IdleTimeout:       2 * time.Minute,
 		MaxHeaderBytes:    256 << 10,
 		// A stranger's failed handshakes must not be able to fill the log.
-		ErrorLog:    log.New(io.Discard, "", 0),
-		ConnContext: func(ctx context.Context, conn net.Conn) context.Context { return context.WithValue(ctx, connKey{}, conn) },
+		ErrorLog: log.New(io.Discard, "", 0),
+		ConnContext: func(ctx context.Context, conn net.Conn) context.Context {
+			return context.WithValue(ctx, connKey{}, conn)
+		},
 	}
 }
 

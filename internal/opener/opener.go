@@ -1,4 +1,5 @@
-package engine
+// Package opener makes a store from its configuration, on the control host or on a node.
+package opener
 
 import (
 	"os"
@@ -9,13 +10,14 @@ import (
 	"github.com/gems-archive/gems/internal/store/chirp"
 	"github.com/gems-archive/gems/internal/store/crypt"
 	"github.com/gems-archive/gems/internal/store/dir"
+	"github.com/gems-archive/gems/internal/store/node"
 	"github.com/gems-archive/gems/internal/store/s3"
 	"github.com/gems-archive/gems/internal/store/sftp"
 )
 
-// openStore is the fleet.Opener of real stores.
-func openStore(c config.Store) (store.Store, error) {
-	backend, err := openBackend(c)
+// Open does no I/O. Only a gems:// store uses dial.
+func Open(c config.Store, dial node.Dialer) (store.Store, error) {
+	backend, err := openBackend(c, dial)
 	switch {
 	case client.CodeOf(err) == client.CodeUsage:
 		return nil, err
@@ -27,12 +29,14 @@ func openStore(c config.Store) (store.Store, error) {
 	return backend, nil
 }
 
-func openBackend(c config.Store) (store.Store, error) {
+func openBackend(c config.Store, dial node.Dialer) (store.Store, error) {
 	switch c.Kind {
 	case config.KindDir:
 		return dir.New(c.URL), nil
 	case config.KindS3:
 		return openBucket(c)
+	case config.KindNode:
+		return node.New(node.Options{Node: c.Node, Dial: dial, RemoteHash: c.RemoteHash}), nil
 	}
 	at, err := c.Remote()
 	if err != nil {
