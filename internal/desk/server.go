@@ -37,18 +37,17 @@ var errNoVisit = errors.New("the program that asked has left the node's socket")
 // the control host may.
 type Server struct {
 	*http.ServeMux
-	node string
-	// store returns the node's own store, once it has one.
-	store  func() (*transfer.Link, bool)
+	node   string
+	own    *transfer.Link
 	shared chan struct{}
 
 	mu     sync.Mutex
 	visits map[string]*visit
 }
 
-// NewServer returns the desk of the named node.
-func NewServer(node string, store func() (*transfer.Link, bool)) *Server {
-	s := &Server{ServeMux: http.NewServeMux(), node: node, store: store, shared: make(chan struct{}, sharedBlobs), visits: map[string]*visit{}}
+// NewServer returns the desk of the named node, in front of its own store.
+func NewServer(node string, own *transfer.Link) *Server {
+	s := &Server{ServeMux: http.NewServeMux(), node: node, own: own, shared: make(chan struct{}, sharedBlobs), visits: map[string]*visit{}}
 	obey(s, orderOpen, (*visit).open)
 	obey(s, orderNext, (*visit).next)
 	obey(s, orderSeal, (*visit).seal)

@@ -15,10 +15,7 @@ import (
 	"github.com/gems-archive/gems/internal/wire"
 )
 
-var (
-	errNoStore    = errors.New("it serves no store yet; run `gemsctl init`")
-	errOutOfOrder = errors.New("an order came out of turn; run the same release of gemsnode and gemsd")
-)
+var errOutOfOrder = errors.New("an order came out of turn; run the same release of gemsnode and gemsd")
 
 // visit is one client's connection.
 type visit struct {
@@ -179,11 +176,7 @@ func (v *visit) keep(x *exchange, id LotID) (none wire.None, err error) {
 	if err != nil {
 		return none, err
 	}
-	own, ok := v.server.store()
-	if !ok {
-		return none, errNoStore
-	}
-	return none, own.Put(x.ctx, transfer.Write{Name: l.hash.ObjectName(), Buffer: l.buffer, Hash: l.hash})
+	return none, v.server.own.Put(x.ctx, transfer.Write{Name: l.hash.ObjectName(), Buffer: l.buffer, Hash: l.hash})
 }
 
 func (v *visit) take(x *exchange, id LotID) (none wire.None, err error) {
@@ -200,10 +193,6 @@ func (v *visit) drop(_ *exchange, id LotID) (none wire.None, err error) {
 }
 
 func (v *visit) hand(x *exchange, e Errand) (none wire.None, err error) {
-	own, ok := v.server.store()
-	if !ok {
-		return none, errNoStore
-	}
 	release, err := v.reserve()
 	if err != nil {
 		return none, err
@@ -220,7 +209,7 @@ func (v *visit) hand(x *exchange, e Errand) (none wire.None, err error) {
 		}
 		sent = cmp.Or(sent, v.out.SendPieces(pieces))
 	}
-	source := transfer.Sources{Good: []*transfer.Link{own}, Blame: func(*transfer.Link, error) bool { return false }}
+	source := transfer.Sources{Good: []*transfer.Link{v.server.own}, Blame: func(*transfer.Link, error) bool { return false }}
 	if len(e.Members) > 0 {
 		_, err = source.FetchMembers(x.ctx, e.Blob.ObjectName(), e.Members, send)
 	} else if buffer, failure := source.Fetch(x.ctx, transfer.Whole(e.Blob.ObjectName(), e.Size), e.Blob); failure != nil {
