@@ -1,0 +1,64 @@
+//go:build linux
+
+package netlab
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"syscall"
+	"time"
+)
+
+// Launch starts a program on a host. It runs under this name until it is killed, or the Cluster closed.
+func (c *Cluster) Launch(host, name string, argv ...string) error {
+	log, err := os.OpenFile(c.LogFile(name), os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o600)
+	if err != nil {
+		return err
+	}
+	defer log.Close()
+	cmd := c.Command(context.Background(), host, argv...)
+	cmd.Env, cmd.Stdout, cmd.Stderr = append(cmd.Env, "HOME="+filepath.Join(c.Dir, host)), log, log
+	if err := cmd.Start(); err != nil {
+		return err
+	}
+	c.running[name] = cmd
+	return nil
+}
+
+// StartNode starts a node that has joined, under its own name.
+func (c *Cluster) StartNode(node string) error {
+	return c.Launch(node, node, filepath.Join(c.bin, "gemsnode"), "--state", c.state(node))
+}
+
+// Kill ends a node or another program without warning.
+func (c *Cluster) Kill(name string) { c.end(name, syscall.SIGKILL) }
+
+func (c *Cluster) end(name string, signal syscall.Signal) {
+	// Signals fail only if it has ended already, and its log then says why.
+	cmd := c.running[name]
+	_ = cmd.Process.Signal(signal)
+	defer time.AfterFunc(patience, func() { _ = cmd.Process.Kill() }).Stop()
+	_ = cmd.Wait()
+	delete(c.running, name)
+}
+
+// Garble starts to damage what a node of a Garbled site sends. The log of NODE-garbler has a line for each bit.
+func (c *Cluster) Garble(node string) error {
+	return c.running[node+"-garbler"].Process.Signal(syscall.SIGUSR1)
+}
+
+// LogFile has all that a program has printed. gemsd's name is Control.
+func (c *Cluster) LogFile(name string) string { return filepath.Join(c.Dir, name+".log") }
+
+// Logs returns the end of every program's log.
+func (c *Cluster) Logs() (text string) {
+	files, _ := filepath.Glob(c.LogFile("*")) // only a bad pattern fails
+	for _, file := range files {
+		if said, _ := os.ReadFile(file); len(said) > 0 {
+			text += fmt.Sprintf("%s:\n%s\n", filepath.Base(file), lastOf(said))
+		}
+	}
+	return text
+}
