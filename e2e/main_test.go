@@ -1,4 +1,4 @@
-// Package e2e builds gemsctl and gemsd, and drives them as a user would.
+// Package e2e builds gemsctl, gemsd and gemsnode, and drives them as a user would.
 package e2e
 
 import (
@@ -15,7 +15,7 @@ import (
 	_ "github.com/gems-archive/gems/internal/engine"
 )
 
-// scratch holds the two programs, and the data of the shared MinIO.
+// scratch holds the programs, and the data of the shared MinIO.
 var scratch string
 
 func TestMain(m *testing.M) {
@@ -39,7 +39,7 @@ func buildAndRun(m *testing.M) (err error) {
 	if err := os.Chmod(scratch, 0o755); err != nil {
 		return err
 	}
-	build := exec.Command("go", "build", "-buildvcs=false", "-o", scratch+string(filepath.Separator), "../cmd/gemsctl", "../cmd/gemsd")
+	build := exec.Command("go", "build", "-buildvcs=false", "-o", scratch+string(filepath.Separator), "../cmd/gemsctl", "../cmd/gemsd", "../cmd/gemsnode")
 	if output, err := build.CombinedOutput(); err != nil {
 		return fmt.Errorf("build the programs: %w\n%s", err, output)
 	}

@@ -7,13 +7,12 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
-	"time"
 
 	"github.com/rs/zerolog"
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"github.com/gems-archive/gems/client"
+	"github.com/gems-archive/gems/internal/logging"
 	"github.com/gems-archive/gems/internal/version"
 )
 
@@ -35,7 +34,7 @@ func execute(args []string, stdout, stderr io.Writer, configure configurer) int 
 		verbose    bool
 		failure    error
 	)
-	log := newLogger(stderr)
+	log := logging.New(stderr)
 	cmd := &cobra.Command{
 		Use:           "gemsd",
 		Short:         "Keep a gems archive safe, unattended",
@@ -88,12 +87,4 @@ func runWithSignals(configFlag string, log zerolog.Logger, configure configurer)
 		return err
 	}
 	return d.run(ctx, reloads)
-}
-
-func newLogger(stderr io.Writer) zerolog.Logger {
-	out := stderr
-	if file, ok := stderr.(*os.File); ok && term.IsTerminal(int(file.Fd())) {
-		out = zerolog.ConsoleWriter{Out: stderr, TimeFormat: time.DateTime}
-	}
-	return zerolog.New(zerolog.SyncWriter(out)).Level(zerolog.InfoLevel).With().Timestamp().Logger()
 }

@@ -11,6 +11,8 @@ import (
 	"github.com/gems-archive/gems/internal/config"
 	"github.com/gems-archive/gems/internal/engine"
 	"github.com/gems-archive/gems/internal/executor"
+	"github.com/gems-archive/gems/internal/hub"
+	"github.com/gems-archive/gems/internal/mesh"
 )
 
 func main() {
@@ -32,7 +34,10 @@ func configure(configFlag string, log zerolog.Logger) (*daemon, error) {
 		socket: cfg.Socket(),
 		log:    log,
 		open: func(ctx context.Context) (archive, error) {
-			return engine.Open(ctx, cfg, engine.Options{Mode: engine.Daemon, Log: log})
+			return engine.Open(ctx, cfg, engine.Options{
+				Mode: engine.Daemon, Log: log,
+				NewHub: func(registry mesh.Registry) engine.Hub { return hub.New(registry, log) },
+			})
 		},
 		locked: func(err error) bool { return errors.Is(err, engine.ErrLocked) },
 	}, nil

@@ -100,7 +100,7 @@ func (r *request) stat() error {
 	if err != nil {
 		return err
 	}
-	return r.reply(object{Size: found.Size, Modified: found.Modified})
+	return r.reply(object{Size: found.Size, Modified: found.Modified.UnixNano()})
 }
 
 func (r *request) space() error {
@@ -127,7 +127,7 @@ func (r *request) list() error {
 	}
 	var last line
 	if err := r.local.List(r.Context(), r.name, func(o store.Object) error {
-		return write(line{Object: &object{Name: []byte(o.Name), Size: o.Size, Modified: o.Modified}})
+		return write(line{Object: &object{Name: []byte(o.Name), Size: o.Size, Modified: o.Modified.UnixNano()}})
 	}); err != nil {
 		last.Error = strings.ToValidUTF8(err.Error(), "?")
 	}

@@ -32,13 +32,13 @@ var kinds = map[string]error{
 
 // object is a store.Object, whose name need not be UTF-8.
 type object struct {
-	Name     []byte    `json:"name"`
-	Size     int64     `json:"size"`
-	Modified time.Time `json:"modified,format:unixnano"`
+	Name     []byte `json:"name"`
+	Size     int64  `json:"size"`
+	Modified int64  `json:"modified_nanoseconds"`
 }
 
 func (o object) described() store.Object {
-	return store.Object{Name: string(o.Name), Size: o.Size, Modified: o.Modified}
+	return store.Object{Name: string(o.Name), Size: o.Size, Modified: time.Unix(0, o.Modified)}
 }
 
 // line is one line of a listing. The last has no object, so that a listing that was cut short shows.
