@@ -46,6 +46,8 @@ type Facts struct {
 	Alerts map[string]Alert `json:"alerts,omitempty"`
 	// Pools has the last look at each pool.
 	Pools map[string]PoolLook `json:"pools,omitempty"`
+	// Probing is what has been used of nodes.probe_budget.
+	Probing Probing `json:"probing,omitzero"`
 	// GCNote is what stopped the last gc, if a person has to know.
 	GCNote string `json:"gc_note,omitzero"`
 }

@@ -26,6 +26,8 @@ const (
 	maxCarried = 128
 	// yieldToUsersFor is how old a chore must be to run beside a user's put or get.
 	yieldToUsersFor = 24 * time.Hour
+	// firstCopyYieldsFor is the same for the copies that follow a first one on a node.
+	firstCopyYieldsFor = 5 * time.Minute
 )
 
 // Job is one thing to do for one blob.

@@ -51,7 +51,7 @@ func (t *turn) take(it *item) (finished, full bool) {
 	if !t.hasHandler(it.Score, false) && (t.Carried == 0 || !t.hasHandler(it.Score, true)) {
 		return false, true
 	}
-	if t.UsersBusy && it.Chore && t.view.Now.Sub(it.since) < yieldToUsersFor {
+	if t.UsersBusy && t.yieldsToUsers(it) {
 		return false, false
 	}
 	p, fit := t.progress[groupKey{it.ID, it.Since}], it.largestFit(t.view)
@@ -80,6 +80,11 @@ func (t *turn) take(it *item) (finished, full bool) {
 			return true, false
 		}
 	}
+}
+
+func (t *turn) yieldsToUsers(it *item) bool {
+	age := t.view.Now.Sub(it.since)
+	return it.Chore && age < yieldToUsersFor || t.background && age < firstCopyYieldsFor && archive.OnlyOnNodes(t.view, it.Holding)
 }
 
 // jobFor checks a queued blob against the catalog as it is now. A stale one is dropped.

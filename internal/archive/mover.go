@@ -7,6 +7,7 @@ import (
 	"github.com/gems-archive/gems/internal/fleet"
 	"github.com/gems-archive/gems/internal/transfer"
 	"github.com/gems-archive/gems/metadb"
+	"github.com/gems-archive/gems/policies"
 )
 
 // ErrOverBudget: the copy was not made because of what it would cost, which is no fault of the blob's.
@@ -27,6 +28,17 @@ type Delivery struct {
 	Began, Unsure bool
 	// Way tells the log how it went, unless that was through this host.
 	Way string
+}
+
+// OnlyOnNodes reports whether data lies only on nodes' own disks and has lost no
+// copy, as after a put with --first-copy there. Its other copies give way to readers.
+func OnlyOnNodes(v *fleet.View, h policies.Holding) bool {
+	for id := range h.Good.All() {
+		if v.Member(id).Config.Node == "" {
+			return false
+		}
+	}
+	return h.Good != 0 && !h.Journal && !h.Boosted && h.Missing|h.Corrupt|h.Unreadable|h.Good&^v.Reachable == 0
 }
 
 // byteMover is the Mover of real stores.

@@ -20,6 +20,7 @@ import (
 	"github.com/gems-archive/gems/gc"
 	"github.com/gems-archive/gems/internal/archive"
 	"github.com/gems-archive/gems/internal/config"
+	"github.com/gems-archive/gems/internal/dispatch"
 	"github.com/gems-archive/gems/internal/fleet"
 	"github.com/gems-archive/gems/internal/mesh"
 	"github.com/gems-archive/gems/internal/recipe"
@@ -61,6 +62,7 @@ type Engine struct {
 	collector  *gc.Collector
 	workshop   *recipe.Workshop
 	planner    *planner.Planner
+	dispatcher *dispatch.Dispatcher
 	nodes      *nodeBook
 	// hub is nil except in gemsd.
 	hub Hub
@@ -102,6 +104,7 @@ func Open(ctx context.Context, cfg *config.Config, opts Options) (_ *Engine, err
 	if opts.NewHub != nil {
 		e.hub = opts.NewHub(registry{e})
 	}
+	e.openDispatch()
 	e.beat.Store(time.Now().UnixNano())
 	e.file.text, _ = os.ReadFile(cfg.File)
 	facts, err := e.archive.Facts(ctx)

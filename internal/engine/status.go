@@ -82,7 +82,7 @@ func (e *Engine) Status(ctx context.Context) (status client.Status, err error) {
 					Reason: "it is not part of the archive; run `gemsctl init` to add it, or take it out of the configuration if it was forgotten"})
 			}
 		}
-		status.Notes = slices.Concat(archiveNotes(facts, s), storeNotes(s, status.Stores), idleRules(s, totals), sharedDisks(s.View), poolNotes(r, s.View), scratchNotes(s))
+		status.Notes = slices.Concat(archiveNotes(facts, s), storeNotes(s, status.Stores), idleRules(s, totals), sharedDisks(s.View), poolNotes(r, s.View), scratchNotes(s), e.nodeNotes(r))
 		if refused := e.file.refusal(); refused != nil {
 			status.Notes = append(status.Notes, refused.Error()+".")
 		}

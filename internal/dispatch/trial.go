@@ -1,0 +1,147 @@
+package dispatch
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/gems-archive/gems/internal/mesh"
+	"github.com/gems-archive/gems/internal/route"
+	"github.com/gems-archive/gems/metadb"
+)
+
+func (s *survey) run(ctx context.Context, wave []trial) {
+	var trials sync.WaitGroup
+	for _, t := range wave {
+		trials.Go(func() {
+			try := s.tryLimit
+			if len(t.links) == 1 {
+				try = s.tryLink
+			}
+			err := try(ctx, t)
+			s.results.Lock()
+			defer s.results.Unlock()
+			if errors.Is(err, errProbeBudget) {
+				s.spent = true
+			} else if err != nil && len(s.notes) < maxProbes {
+				s.notes = append(s.notes, err.Error()+".")
+			}
+		})
+	}
+	trials.Wait()
+}
+
+func probeSize(rate float64) int64 {
+	return int64(min(max(rate*probeSeconds, smallestProbe), largestProbe))
+}
+
+func (s *survey) tryLink(ctx context.Context, t trial) error {
+	p := t.links[0]
+	for size := probeSize(s.monitor.speed(p.from, p.to)); ; {
+		flow, err := s.probe(ctx, p, size)
+		if err != nil {
+			return err
+		}
+		rate := float64(flow.Bytes) / flow.Seconds
+		if flow.Seconds >= probeSeconds/2 || probeSize(rate) <= size {
+			s.monitor.probed(p, rate)
+			return nil
+		}
+		// A short probe may have seen only a shaper's burst.
+		size = min(probeSize(rate), 8*size)
+	}
+}
+
+func (s *survey) tryLimit(ctx context.Context, t trial) error {
+	flows, failures := make([]mesh.Flow, len(t.links)), make([]error, len(t.links))
+	var probes sync.WaitGroup
+	var alone, widest float64
+	for _, p := range t.links {
+		rate := s.monitor.speed(p.from, p.to)
+		alone, widest = alone+rate, max(widest, rate)
+	}
+	for i, p := range t.links {
+		// If they share nothing, they end together.
+		size := int64(float64(probeSize(widest)) * s.monitor.speed(p.from, p.to) / widest)
+		probes.Go(func() { flows[i], failures[i] = s.probe(ctx, p, max(size, 1)) })
+	}
+	probes.Wait()
+	var sum mesh.Flow
+	for _, flow := range flows {
+		sum.Bytes, sum.Seconds = sum.Bytes+flow.Bytes, max(sum.Seconds, flow.Seconds)
+	}
+	m, err := s.monitor, cmp.Or(failures...)
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	delete(m.untested, t.gauge)
+	if rate := float64(sum.Bytes) / sum.Seconds; err == nil && rate < slowed*alone {
+		m.set(t.gauge, route.Exactly(max(rate, widest)))
+	} else if err == nil {
+		m.set(t.gauge, route.Estimate{})
+	}
+	m.version.Add(1)
+	return err
+}
+
+// probe sends bytes over a link, once the catalog has them down as spent.
+func (s *survey) probe(ctx context.Context, p pair, size int64) (mesh.Flow, error) {
+	m, affordable := s.monitor, false
+	if err := s.archive.ChangeFacts(ctx, func(f *metadb.Facts) {
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		m.probing = m.probedToday()
+		if affordable = m.probing.Bytes+size <= s.config.Nodes.ProbeBudget; affordable {
+			m.probing.Bytes += size
+		}
+		f.Probing = m.probing
+	}); err != nil || !affordable {
+		return mesh.Flow{}, cmp.Or(err, errProbeBudget)
+	}
+	brief, cancel := context.WithTimeout(ctx, probePatience)
+	defer cancel()
+	flow, err := s.hub.Probe(brief, mesh.Probe{From: p.from, Host: p.to, Bytes: size})
+	if err == nil && (flow.Bytes <= 0 || !(flow.Seconds > 0)) {
+		err = errors.New("nothing came")
+	}
+	if err != nil {
+		if ctx.Err() == nil {
+			m.failed(p)
+		}
+		return mesh.Flow{}, fmt.Errorf("%s could not reach %s: %w", p.to, p.from, err)
+	}
+	s.results.Lock()
+	defer s.results.Unlock()
+	s.bytes += flow.Bytes
+	return flow, nil
+}
+
+func (m *monitor) probedToday() metadb.Probing {
+	if age := m.now().Sub(m.probing.Since); age >= day || age < -day {
+		return metadb.Probing{Since: m.now()}
+	}
+	return m.probing
+}
+
+// probed takes a probe's result in. It had the link to itself, so it is believed
+// at once where the estimate is far off.
+func (m *monitor) probed(p pair, rate float64) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	l, before := m.link(p), m.gauges[p.key()].Mean
+	if l.failures, l.downUntil = 0, (time.Time{}); rate < slowed*before || before < slowed*rate {
+		m.set(p.key(), route.Exactly(rate))
+	} else {
+		m.observe(p.key(), rate)
+	}
+	rechecking := l.recheck > 0
+	if l.recheck *= 2; rate > 2*before || l.recheck > staleAfter {
+		l.recheck = 0
+	}
+	for _, limit := range m.limitsOf(p) {
+		m.untested[limit] = m.untested[limit] || !rechecking || l.recheck == 0
+	}
+	m.version.Add(1)
+}
