@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/gems-archive/gems/client"
+	"github.com/gems-archive/gems/internal/access"
 	"github.com/gems-archive/gems/internal/api"
 	"github.com/gems-archive/gems/internal/version"
 )
@@ -25,7 +26,8 @@ const (
 
 // archive is what the daemon needs of the engine.
 type archive interface {
-	client.Service
+	access.Archive
+	CertificateFiles(ctx context.Context) (certFile, keyFile string, err error)
 	Run(ctx context.Context) error
 	Reload(ctx context.Context) error
 	Alive(ctx context.Context) error
@@ -86,11 +88,23 @@ func (d *daemon) serve(ctx context.Context, eng archive, reloads <-chan os.Signa
 	if err != nil {
 		return err
 	}
-	d.log.Info().Str("socket", d.socket).Str("version", version.String()).Msg("ready")
+	port, err := openPort(ctx, eng)
+	if err != nil {
+		return errors.Join(err, listener.Close())
+	}
+	ready := d.log.Info().Str("socket", d.socket).Str("version", version.String())
+	if port != nil {
+		ready.Stringer("listen", port.listener.Addr())
+	}
+	ready.Msg("ready")
 	d.notify(systemd.SdNotifyReady)
 
 	parts, ctx := errgroup.WithContext(ctx)
-	parts.Go(func() error { return api.Serve(ctx, listener, eng, d.log) })
+	guard, listen := access.New(eng), eng.Config(ctx).Listen
+	parts.Go(func() error { return api.Serve(ctx, listener, guard, d.log) })
+	if port != nil {
+		parts.Go(func() error { return api.ServeTLS(ctx, port.listener, guard, port.cert, api.DefaultLimits(), d.log) })
+	}
 	parts.Go(func() error {
 		err := eng.Run(ctx)
 		if ctx.Err() != nil {
@@ -105,7 +119,9 @@ func (d *daemon) serve(ctx context.Context, eng archive, reloads <-chan os.Signa
 	for {
 		select {
 		case <-reloads:
-			d.reload(ctx, eng)
+			if d.reload(ctx, eng); eng.Config(ctx).Listen != listen {
+				d.log.Warn().Msg("listen has changed, which takes a restart")
+			}
 		case <-ctx.Done():
 			d.log.Info().Msg("stopping")
 			d.notify(systemd.SdNotifyStopping)

@@ -17,12 +17,13 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/gems-archive/gems/client"
+	"github.com/gems-archive/gems/internal/config"
 )
 
 var errBusy = errors.New("locked")
 
 type fakeArchive struct {
-	client.Service
+	archive
 	runErr, reloadErr error
 	// health answers each check of the watchdog.
 	health chan error
@@ -32,6 +33,8 @@ type fakeArchive struct {
 func (f *fakeArchive) Status(context.Context) (client.Status, error) {
 	return client.Status{Problems: 7}, nil
 }
+
+func (f *fakeArchive) Config(context.Context) *config.Config { return &config.Config{} }
 
 func (f *fakeArchive) Run(ctx context.Context) error {
 	if f.runErr != nil {

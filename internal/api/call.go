@@ -2,6 +2,7 @@ package api
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
@@ -24,40 +25,54 @@ const (
 	farewellWait = 2 * time.Second
 )
 
-var errHungUp = errors.New("the client cancelled the call or went away")
+var (
+	errHungUp   = errors.New("the client cancelled the call or went away")
+	errInternal = errors.New("gemsd hit an internal error; its log has the details for a bug report")
+)
 
 // call is the daemon's end of one upgraded connection.
 type call struct {
 	ctx      context.Context
 	cancel   context.CancelCauseFunc
 	log      zerolog.Logger
-	conn     *net.UnixConn
+	conn     wire.Conn
 	raw      syscall.RawConn
 	in       *wire.Reader
 	out      *wire.Writer
 	progress progressQueue
+
+	maxRequest  int
+	requestWait time.Duration
 }
 
-func (s *server) accept(conn net.Conn, method, protocol string) (*call, error) {
-	socket, ok := conn.(*net.UnixConn)
-	if !ok {
-		return nil, errors.New("only a Unix socket tells who is calling")
+// accept starts a call. Over TLS, ctx has the caller already.
+func (s *server) accept(ctx context.Context, conn net.Conn, method, protocol string) (c *call, err error) {
+	c = &call{maxRequest: wire.MaxRequest, requestWait: requestWait}
+	switch conn := conn.(type) {
+	case *tls.Conn:
+		c.conn, c.maxRequest, c.requestWait = wire.NewSecure(conn), s.limits.Request, s.limits.Stall
+	case *net.UnixConn:
+		wire.Widen(conn)
+		c.conn = conn
+	default:
+		return nil, errors.New("only a Unix socket or a token tells who is calling")
 	}
-	raw, err := socket.SyscallConn()
-	if err != nil {
-		return nil, err
+	if c.raw, err = c.conn.SyscallConn(); err == nil && s.limits == nil {
+		ctx, err = withPeer(ctx, c.raw)
 	}
-	caller, err := peerName(raw)
 	if err != nil {
 		return nil, fmt.Errorf("identify the caller: %w", err)
 	}
-	wire.Widen(socket)
-	if _, err := fmt.Fprintf(socket, "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: %s\r\n\r\n", protocol); err != nil {
+	if _, err := fmt.Fprintf(c.conn, "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: %s\r\n\r\n", protocol); err != nil {
 		return nil, err
 	}
-	c := &call{conn: socket, raw: raw, in: wire.NewReader(socket), out: wire.NewWriter(socket)}
-	c.log = s.log.With().Str("call", method).Str("caller", caller).Logger()
-	c.ctx, c.cancel = context.WithCancelCause(client.WithCaller(s.ctx, caller))
+	c.log = s.log.With().Str("call", method).Str("caller", client.Caller(ctx)).Logger()
+	c.ctx, c.cancel = context.WithCancelCause(ctx)
+	var stream io.ReadWriter = c.conn
+	if s.limits != nil {
+		stream = impatient{c.conn, c.conn, s.limits.Stall, c.cancel}
+	}
+	c.in, c.out = wire.NewReader(stream), wire.NewWriter(stream)
 	return c, nil
 }
 
@@ -78,19 +93,27 @@ func conduct[Request, Reply any](c *call, patience time.Duration, do func(Reques
 	if errors.Is(err, context.Canceled) && c.ctx.Err() != nil {
 		err = context.Cause(c.ctx)
 	}
-	c.log.Debug().Err(err).Dur("took", time.Since(started)).Msg("call ended")
+	logEnd(c.log, started, err)
 	if err != nil {
 		result.Failure = &wire.Failure{Code: string(client.CodeOf(err)), Message: err.Error()}
 	}
 	c.finish(&result)
 }
 
+func logEnd(log zerolog.Logger, started time.Time, err error) {
+	if client.CodeOf(err) == client.CodeDenied {
+		log.Info().Err(err).Msg("denied a call")
+	} else {
+		log.Debug().Err(err).Dur("took", time.Since(started)).Msg("call ended")
+	}
+}
+
 func (c *call) readRequest(into any) error {
-	late := time.AfterFunc(requestWait, func() { c.cancel(fmt.Errorf("no request came within %s", requestWait)) })
+	late := time.AfterFunc(c.requestWait, func() { c.cancel(fmt.Errorf("no request came within %s", c.requestWait)) })
 	defer late.Stop()
 	err := c.in.Expect(wire.KindRequest)
 	if err == nil {
-		err = c.in.Decode(into, wire.MaxRequest)
+		err = c.in.Decode(into, c.maxRequest)
 	}
 	if err != nil {
 		return c.streamError(err)
@@ -107,8 +130,8 @@ func (c *call) streamError(err error) error {
 	return c.ctx.Err()
 }
 
-// guard runs work beside the watcher, and turns a panic into an error.
-func (c *call) guard(patience time.Duration, work func() error) (err error) {
+// guard runs work beside the watcher.
+func (c *call) guard(patience time.Duration, work func() error) error {
 	done := make(chan struct{})
 	var watcher sync.WaitGroup
 	watcher.Go(func() { c.watch(done, patience) })
@@ -119,10 +142,15 @@ func (c *call) guard(patience time.Duration, work func() error) (err error) {
 		_ = c.conn.SetReadDeadline(time.Now())
 		_ = c.conn.SetWriteDeadline(time.Now().Add(farewellWait))
 	})
+	return survive(c.log, work)
+}
+
+// survive turns a panic into an error.
+func survive(log zerolog.Logger, work func() error) (err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
-			c.log.Error().Str("panic", fmt.Sprint(cause)).Bytes("stack", debug.Stack()).Msg("call panicked")
-			err = errors.New("gemsd hit an internal error; its log has the details for a bug report")
+			log.Error().Str("panic", fmt.Sprint(cause)).Bytes("stack", debug.Stack()).Msg("call panicked")
+			err = errInternal
 		}
 	}()
 	return work()

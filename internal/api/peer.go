@@ -1,29 +1,34 @@
 package api
 
 import (
+	"context"
 	"errors"
 	"os/user"
 	"strconv"
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/gems-archive/gems/client"
+	"github.com/gems-archive/gems/internal/access"
 )
 
-// peerName asks the kernel which user is at the other end of a socket.
-func peerName(raw syscall.RawConn) (string, error) {
+// withPeer asks the kernel which user is at the other end of a socket.
+func withPeer(ctx context.Context, raw syscall.RawConn) (context.Context, error) {
 	var cred *unix.Ucred
 	err := control(raw, func(fd int) (err error) {
 		cred, err = unix.GetsockoptUcred(fd, unix.SOL_SOCKET, unix.SO_PEERCRED)
 		return err
 	})
 	if err != nil {
-		return "", err
+		return nil, err
 	}
+	ctx = access.WithPeer(ctx, access.Peer{UID: cred.Uid, GID: cred.Gid})
 	uid := strconv.FormatUint(uint64(cred.Uid), 10)
 	if account, err := user.LookupId(uid); err == nil {
-		return account.Username, nil
+		return client.WithCaller(ctx, account.Username), nil
 	}
-	return "uid " + uid, nil
+	return client.WithCaller(ctx, "uid "+uid), nil
 }
 
 // peerHungUp reports whether the other end has stopped sending. Unlike a read,

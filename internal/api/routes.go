@@ -55,6 +55,9 @@ func watched[Request, Reply any](s *server, method string, do func(context.Conte
 	s.handle(method, wire.Protocol(*new(Request), *new(Reply), client.Progress{}), func(c *call) {
 		conduct(c, 0, func(req Request) (Reply, error) { return do(c.ctx, req, c.progress.add) })
 	})
+	if s.limits != nil {
+		routeJSON(s, method, do)
+	}
 }
 
 // unary routes a method that only replies.

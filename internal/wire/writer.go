@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"bufio"
 	"encoding/binary"
 	"io"
 	"net"
@@ -23,6 +24,8 @@ type Writer struct {
 	buf  []byte
 	sent int
 	err  error
+
+	joiner *bufio.Writer
 }
 
 // NewWriter writes frames to conn.
@@ -98,9 +101,19 @@ func (w *Writer) sendWithData(kind Kind, value any, parts net.Buffers, size int)
 	w.queue(kind, value)
 	w.buf = append(w.buf, make([]byte, headerSize)...)
 	putHeader(w.buf[len(w.buf)-headerSize:], KindData, size)
-	if w.flush(); w.err == nil {
-		_, w.err = parts.WriteTo(w.conn)
+	if w.flush(); w.err != nil {
+		return w.err
 	}
+	if _, vectored := w.conn.(*net.UnixConn); vectored {
+		_, w.err = parts.WriteTo(w.conn)
+		return w.err
+	}
+	// Elsewhere each part would be a write of its own, and a pack has thousands.
+	if w.joiner == nil {
+		w.joiner = bufio.NewWriterSize(w.conn, batchSize)
+	}
+	_, _ = parts.WriteTo(w.joiner) // Flush repeats the error.
+	w.err = w.joiner.Flush()
 	return w.err
 }
 

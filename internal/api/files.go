@@ -1,0 +1,111 @@
+package api
+
+import (
+	"cmp"
+	"errors"
+	"io"
+	"net/http"
+	"net/url"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/gems-archive/gems/client"
+)
+
+// filesPrefix is followed by a path in the archive.
+const filesPrefix = jsonPrefix + "files/"
+
+// routeFiles serves Put and Fetch, one file at a time, to any HTTP client.
+func (s *server) routeFiles(svc client.Service) {
+	s.handlePlain("PUT "+filesPrefix+"{path...}", func(x *exchange) error { return upload(x, svc) })
+	s.handlePlain("GET "+filesPrefix+"{path...}", func(x *exchange) error { return download(x, svc) })
+}
+
+// oneFile is the client.Source of an upload.
+type oneFile struct {
+	io.Reader
+	opts    client.PutOptions
+	info    client.FileInfo
+	trailer client.Trailer
+	given   bool
+}
+
+func (f *oneFile) Next() (client.FileInfo, error) {
+	if f.given {
+		return client.FileInfo{}, io.EOF
+	}
+	f.given = true
+	return f.info, nil
+}
+
+func (f *oneFile) Finish() (client.Trailer, error) { return f.trailer, nil }
+
+// uploadOption is a query parameter of an upload.
+type uploadOption struct {
+	name, about string
+	schema      object
+	read        func(f *oneFile, values []string) error
+}
+
+var uploadOptions = []uploadOption{
+	{"replace", "Keep other content at the path as a version.", object{"type": "boolean"}, func(f *oneFile, values []string) (err error) {
+		f.opts.Replace, err = strconv.ParseBool(cmp.Or(values[0], "true"))
+		return err
+	}},
+	{"first_copy", "Write one copy, and queue the rest.", object{"type": "boolean"}, func(f *oneFile, values []string) (err error) {
+		f.opts.FirstCopy, err = strconv.ParseBool(cmp.Or(values[0], "true"))
+		return err
+	}},
+	{"meta", "KEY=VALUE.", object{"type": "array", "items": object{"type": "string"}}, func(f *oneFile, values []string) (err error) {
+		f.opts.Meta, err = client.ParseMeta(values)
+		return err
+	}},
+	{"mtime", "When the file was modified. The default is now.", object{"type": "string", "format": "date-time"}, func(f *oneFile, values []string) error {
+		return f.info.MTime.UnmarshalText([]byte(values[0]))
+	}},
+	{"sha256", "Store the file only if it has this hash.", object{"type": "string"}, func(f *oneFile, values []string) error {
+		if err := f.trailer.Reread.UnmarshalText([]byte(values[0])); err != nil || f.trailer.Reread.IsZero() {
+			return errors.New("write it as 64 hex digits")
+		}
+		return nil
+	}},
+}
+
+// nobody owns an uploaded file, so that a get by root does not make it root's.
+const nobody = 65534
+
+func upload(x *exchange, svc client.Service) error {
+	path := client.Path(x.request.PathValue("path"))
+	if err := path.Validate(); err != nil {
+		return err
+	}
+	if x.request.ContentLength < 0 {
+		return errNoLength
+	} else if x.request.ContentLength > client.MaxFileSize {
+		return client.Errorf(client.CodeUsage, "the file is larger than the limit of 8 TiB; split it")
+	}
+	f := &oneFile{Reader: x, opts: client.PutOptions{Root: path}}
+	f.info = client.FileInfo{Path: path, Kind: client.KindFile, Size: x.request.ContentLength, Mode: 0o644, UID: nobody, GID: nobody, MTime: time.Now()}
+	query, err := url.ParseQuery(x.request.URL.RawQuery)
+	if err != nil {
+		return client.Errorf(client.CodeUsage, "the query is not valid: %v", err)
+	}
+	for name, values := range query {
+		at := slices.IndexFunc(uploadOptions, func(o uploadOption) bool { return o.name == name })
+		if at < 0 {
+			return client.Errorf(client.CodeUsage, "an upload has no option %.40q; see %s", name, documentPath)
+		}
+		if err := uploadOptions[at].read(f, values); err != nil {
+			return client.Errorf(client.CodeUsage, "option %s: %.200v", name, err)
+		}
+	}
+	reply, err := svc.Put(x.ctx, f.opts, f, client.NoProgress)
+	if err != nil {
+		return err
+	}
+	if len(reply.Failed) > 0 || reply.Stopped != "" {
+		return x.reply(http.StatusConflict, reply)
+	}
+	return x.reply(http.StatusOK, reply)
+}
