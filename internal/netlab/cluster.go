@@ -228,7 +228,7 @@ func (c *Cluster) join(ctx context.Context, node string) error {
 	if err := c.Run(ctx, &invitation, "node", "add", node, "--site", site.Name); err != nil {
 		return err
 	}
-	argv := []string{filepath.Join(c.bin, "gemsnode"), "join", "--state", c.state(node), "--listen", c.Address(node) + nodePort}
+	argv := []string{filepath.Join(c.bin, "gemsnode"), "join", "--state", c.state(node), "--socket", c.socket(node), "--listen", c.Address(node) + nodePort}
 	if site.Garbled {
 		argv = append(argv[:len(argv)-1], c.Address(node)+garbledPort, "--advertise", c.Address(node)+nodePort)
 	}
@@ -266,7 +266,7 @@ func (c *Cluster) Run(ctx context.Context, into any, args ...string) error {
 // RunOn runs gemsctl put or get on a node, which then carries the bytes. Only the
 // requests take the short cut of gemsd's socket.
 func (c *Cluster) RunOn(ctx context.Context, node string, args ...string) error {
-	return c.gemsctl(ctx, node, nil, append(args, "--node", c.socket(node)))
+	return c.gemsctl(ctx, node, nil, append(args, "--node-socket", c.socket(node)))
 }
 
 func (c *Cluster) socket(node string) string { return filepath.Join(c.Dir, node, "socket") }
@@ -278,6 +278,9 @@ func (c *Cluster) gemsctl(ctx context.Context, host string, into any, args []str
 	var said bytes.Buffer
 	cmd.Stderr = &said
 	answer, err := cmd.Output()
+	if err == nil && bytes.Contains(said.Bytes(), []byte("the bytes go through the control host")) {
+		err = errors.New("the node was not used")
+	}
 	if err == nil && into != nil {
 		err = json.Unmarshal(answer, into)
 	}

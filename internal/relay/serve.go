@@ -12,8 +12,12 @@ import (
 	"github.com/gems-archive/gems/internal/store"
 )
 
-// stillThere is how often a first hop that waits for its store says so.
-const stillThere = time.Second
+const (
+	// stillThere is how often a first hop that waits for its store says so.
+	stillThere = time.Second
+	// gatherTime is how long after its last write a relay may wait to fill the next.
+	gatherTime = 10 * time.Millisecond
+)
 
 // ServeHTTP answers the next hop of a job, or the host of a probe.
 func (c *Carrier) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -92,14 +96,17 @@ func (c *Carrier) forward(ctx context.Context, out io.Writer, job order, route, 
 	buffer := frameBuffers.Get().(*frameBuffer)
 	defer frameBuffers.Put(buffer)
 	began, blocked := time.Now(), time.Duration(0)
-	for {
-		n, err := in.Read(buffer[:headerSize+rawSize])
-		if read := time.Now(); n > 0 {
-			if _, err := out.Write(buffer[:n]); err != nil {
+	for sent, held := began, 0; ; {
+		n, err := in.Read(buffer[held : headerSize+rawSize])
+		held += n
+		// TLS gives 16 KiB at a time. On a fast link, sending a frame's worth at once halves the system calls.
+		if read := time.Now(); held > 0 && (err != nil || held == headerSize+rawSize || read.Sub(sent) > gatherTime) {
+			if _, err := out.Write(buffer[:held]); err != nil {
 				return err
 			}
+			sent, held = time.Now(), 0
 			// When the next link is the narrow one, this one's speed is only a lower bound.
-			if blocked += time.Since(read); blocked > max(time.Since(began)/4, 10*time.Millisecond) {
+			if blocked += sent.Sub(read); blocked > max(sent.Sub(began)/4, gatherTime) {
 				in.relayed = true
 			}
 		}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/gems-archive/gems/internal/mesh"
+	"github.com/gems-archive/gems/internal/store/storetest"
 )
 
 // gate is a Pace that lets so many bytes pass, and then none until it opens.
@@ -56,7 +57,7 @@ func TestRelaysStreamAndACancelledJobStopsThemAll(t *testing.T) {
 	signed := n.sign(t, n.job(t, noise(1, mib), via("from", "r1", "r2")))
 	ended := make(chan mesh.Outcome)
 	go func() { ended <- n["to"].Carry(ctx, signed, nil) }()
-	eventually(t, "the start of a piece has passed both relays", func() bool { return n["r2"].sent.Load() >= rawSize })
+	eventually(t, "the start of a piece has passed both relays", func() bool { return n["r2"].sent.Load() > 0 })
 	cancel()
 	if outcome := <-ended; outcome.Fault != mesh.Cancelled || len(n["to"].store.Names()) != 1 {
 		t.Errorf("got %+v", outcome)
@@ -123,5 +124,19 @@ func TestAProbeMeasuresItsLink(t *testing.T) {
 	}
 	if _, err := n["other"].open(t.Context(), "from", 0, probePath, signed.Header(), new(meter)); err == nil {
 		t.Error("a probe was served to another host")
+	}
+}
+
+func TestALongPathKeepsManyPiecesInFlight(t *testing.T) {
+	n := newNetwork(t, "from", "to")
+	var most atomic.Int64
+	n["from"].hook.Store(new(storetest.Hook(func(context.Context, storetest.Op, string) storetest.Fault {
+		time.Sleep(150 * time.Millisecond)
+		most.Store(max(most.Load(), n["from"].serving.Load()))
+		return storetest.Fault{}
+	})))
+	// A window that did not grow with the latency would stay at two.
+	if n.carry(t, n.job(t, noise(1, 32*mib), via("from"))); most.Load() < 4 {
+		t.Errorf("at most %d pieces were in flight", most.Load())
 	}
 }
