@@ -26,6 +26,7 @@ var settings = []struct {
 	{"listen", "listen on `HOST:PORT` (default " + config.DefaultNodeListen + ")", false},
 	{"advertise", "tell the others to dial `HOST:PORT` (default: the address that gemsd sees)", false},
 	{"folder", "serve `FOLDER` as the store gems://NAME (default: only relay)", true},
+	{"socket", "meet put and get on this machine at `SOCKET` (default " + client.DefaultNodeSocket + ")", true},
 	{"bandwidth", "send, and receive, no more than `RATE`, such as 50MB/s", false},
 	{"capacity", "keep no more than `SIZE` in the folder, such as 2TB", false},
 	{"nats-credentials", "log in to an outside NATS cluster with `FILE`", true},

@@ -34,6 +34,8 @@ type Node struct {
 	Listen, Advertise string
 	// Folder is served as gems://Name. Without one, the node only relays and copies.
 	Folder string
+	// Socket is where put and get on this machine reach the folder. Empty means the usual place.
+	Socket string
 	// Bandwidth, in bytes a second each way, and Capacity are the owner's caps. Zero sets none.
 	Bandwidth, Capacity int64
 	// NATSCredentials and NATSCA are for an outside cluster.
@@ -51,6 +53,7 @@ type nodeDocument struct {
 	Listen          value        `key:"listen"`
 	Advertise       value        `key:"advertise"`
 	Folder          value        `key:"folder"`
+	Socket          value        `key:"socket"`
 	Bandwidth       value        `key:"bandwidth"`
 	Capacity        value        `key:"capacity"`
 	NATSCredentials value        `key:"nats_credentials"`
@@ -136,6 +139,7 @@ func ParseNode(file string, text []byte, onDisk bool) (*Node, error) {
 		Listen:          read(c, doc.Listen, ParseListenAddress, DefaultNodeListen),
 		Advertise:       read(c, doc.Advertise, ParseAdvertised, ""),
 		Folder:          read(c, doc.Folder, paths.path, ""),
+		Socket:          read(c, doc.Socket, paths.path, ""),
 		Bandwidth:       read(c, doc.Bandwidth, parseNodeBandwidth, 0),
 		Capacity:        read(c, doc.Capacity, parseCapacity, 0),
 		NATSCredentials: read(c, doc.NATSCredentials, paths.path, ""),

@@ -17,6 +17,7 @@ import (
 
 	"github.com/gems-archive/gems/client"
 	"github.com/gems-archive/gems/internal/config"
+	"github.com/gems-archive/gems/internal/desk"
 	"github.com/gems-archive/gems/internal/mesh"
 	"github.com/gems-archive/gems/internal/relay"
 	nodestore "github.com/gems-archive/gems/internal/store/node"
@@ -31,6 +32,7 @@ type Node struct {
 	stores   *shelf
 	carrier  *relay.Carrier
 	listener net.Listener
+	local    local
 }
 
 // Open locks the state folder and opens the port. Run must follow.
@@ -57,6 +59,9 @@ func Open(cfg *config.Node, log zerolog.Logger) (_ *Node, err error) {
 	listener, err := listen(cfg)
 	if err != nil {
 		return nil, err
+	}
+	if err := n.openLocal(); err != nil {
+		return nil, errors.Join(err, listener.Close())
 	}
 	n.listener, n.carrier = limit.listener(listener), relay.New(n.trust, n.stores.Link)
 	return n, nil
@@ -98,7 +103,7 @@ func (n *Node) Address() string { return n.listener.Addr().String() }
 // Run serves until ctx ends, which is not an error, and closes the node.
 func (n *Node) Run(ctx context.Context) error {
 	parts, ctx := errgroup.WithContext(ctx)
-	for _, part := range []func(context.Context) error{n.serve, n.stores.watch, n.keepInTouch} {
+	for _, part := range []func(context.Context) error{n.serve, n.serveLocal, n.stores.watch, n.keepInTouch} {
 		parts.Go(func() error { return part(ctx) })
 	}
 	err := parts.Wait()
@@ -111,6 +116,7 @@ func (n *Node) serve(ctx context.Context) error {
 	mux := http.NewServeMux()
 	mux.Handle(relay.Prefix, n.carrier)
 	mux.Handle(nodestore.Prefix, onlyController(n.storeHandler()))
+	mux.Handle(desk.Prefix, onlyController(n.local.desk))
 	server := mesh.Server(n.trust.Guard(mux))
 	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
 	if err := server.Serve(tls.NewListener(n.listener, n.trust.ServerTLS())); ctx.Err() == nil {
