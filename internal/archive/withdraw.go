@@ -1,6 +1,7 @@
 package archive
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -23,4 +24,10 @@ func (a *Archive) Withdraw(ctx context.Context, path client.Path, lacking map[st
 			return false
 		})
 	})
+}
+
+// CheckSites refuses the name of a site that has no store.
+func (a *Archive) CheckSites(ctx context.Context, sites []string) error {
+	unknown, err := metadb.Get(ctx, a.DB, func(r *metadb.Reader) error { return a.SurveyIn(r).checkSites(sites) })
+	return cmp.Or(err, unknown)
 }
