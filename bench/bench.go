@@ -15,6 +15,8 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/gems-archive/gems/internal/netlab"
 )
 
 // bench is one run of this program.
@@ -32,6 +34,8 @@ type job struct {
 	rows   []string
 	run    func(context.Context, *arena) error
 	racing bool
+	// networked jobs run nodes in network namespaces, and some of them rclone.
+	networked, withRclone bool
 }
 
 func (b *bench) wants(rowName string) bool {
@@ -71,6 +75,7 @@ func (b *bench) plan() []job {
 		job{scenario: scenario{name: "tagged-dir", shape: tiny(1)}, rows: []string{rowMatch}, run: b.search},
 		job{scenario: scenario{name: "capped-dir", shape: large}, rows: []string{rowPreempt}, run: b.preempt})
 	jobs = append(jobs, b.planJobs()...)
+	jobs = append(jobs, b.siteJobs()...)
 	return slices.DeleteFunc(jobs, func(j job) bool {
 		return !slices.ContainsFunc(j.rows, b.wants) || !strings.Contains(j.name, b.match)
 	})
@@ -135,6 +140,9 @@ func (b *bench) readyPrograms(ctx context.Context, jobs []job) (err error) {
 		if j.racing && j.protocol != rowChirp && len(b.peers) > 0 {
 			programs = append(programs, "rclone", "restic")
 		}
+		if j.withRclone && slices.Contains(b.peers, "rclone") {
+			programs = append(programs, "rclone")
+		}
 		if j.s3 && slices.Contains(b.peers, "s5cmd") {
 			programs = append(programs, "s5cmd")
 		}
@@ -152,7 +160,12 @@ func (b *bench) readyPrograms(ctx context.Context, jobs []job) (err error) {
 	if b.bin == "" {
 		const commands = "github.com/gems-archive/gems/cmd/"
 		b.bin = filepath.Join(b.scratch, "bin")
-		if _, err := goTool(ctx, "build", "-o", b.bin+"/", commands+"gemsctl", commands+"gemsd"); err != nil {
+		if slices.ContainsFunc(jobs, func(j job) bool { return j.networked }) {
+			err = netlab.Build(ctx, b.bin)
+		} else {
+			_, err = goTool(ctx, "build", "-o", b.bin+"/", commands+"gemsctl", commands+"gemsd")
+		}
+		if err != nil {
 			return err
 		}
 	}

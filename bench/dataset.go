@@ -34,6 +34,9 @@ type shape struct {
 	files int
 	// size is exact for large files, and the mean for small ones.
 	size int64
+	// batch tells apart sets that must share no bytes, and text makes tables of readings.
+	batch uint64
+	text  bool
 }
 
 var (
@@ -87,8 +90,8 @@ const (
 	filesPerFolder = 100
 )
 
-// create makes the files under root. Their bytes are random, so that no tool
-// gains by compressing, and the same in every run.
+// create makes the files under root. Unless they are text their bytes are random, so
+// that no tool gains by compressing. They are the same in every run.
 func (s shape) create(ctx context.Context, root string) (dataset, error) {
 	if s == goTree {
 		return scanGoTree(ctx)
@@ -109,12 +112,17 @@ func (s shape) create(ctx context.Context, root string) (dataset, error) {
 		f := &data.files[i]
 		var seed [32]byte
 		binary.LittleEndian.PutUint64(seed[:], uint64(i))
+		binary.LittleEndian.PutUint64(seed[8:], s.batch)
+		var content io.Reader = rand.NewChaCha8(seed)
+		if s.text {
+			content = &readings{random: rand.New(rand.NewChaCha8(seed))}
+		}
 		out, err := os.Create(filepath.Join(root, f.path))
 		if err != nil {
 			return err
 		}
 		hash := sha256.New()
-		_, err = io.CopyN(io.MultiWriter(out, hash), rand.NewChaCha8(seed), f.size)
+		_, err = io.CopyN(io.MultiWriter(out, hash), content, f.size)
 		hash.Sum(f.hash[:0])
 		return errors.Join(err, out.Close())
 	})

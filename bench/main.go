@@ -68,7 +68,7 @@ func parseOptions(args []string) (o options, err error) {
 	peers := flags.String("peers", strings.Join(peerNames, ","), "the `peers` to run")
 	noPeers := flags.Bool("no-peers", false, "run only gems and the floor")
 	flags.StringVar(&o.dir, "dir", os.TempDir(), "the `folder` for scratch space, on the disk to measure")
-	flags.StringVar(&o.bin, "bin", "", "take gemsctl and gemsd from this `folder` and do not build them")
+	flags.StringVar(&o.bin, "bin", "", "take gemsctl, gemsd and gemsnode from this `folder` and do not build them")
 	flags.StringVar(&o.workflows, "workflows", "", "also plan the workflows in this `folder`, against its optima.tsv")
 	flags.BoolVar(&o.json, "json", false, "print JSON, and the tables on stderr")
 	flags.BoolVar(&o.verbose, "v", false, "print each run's time on stderr")

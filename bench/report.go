@@ -59,6 +59,12 @@ var allRows = []row{
 	{Name: rowPreempt, Unit: unitMillis, Goal: goalPreemptMillis},
 	{Name: rowPlan, Unit: unitMillis, Goal: goalWorkflow},
 	{Name: rowMatch, Unit: unitMillis, Goal: goalMatchMillis},
+	{Name: rowRoutes, Unit: unitSpeedUp, Goal: goalRoutes},
+	{Name: rowShift, Unit: unitSpeedUp, Goal: goalShift},
+	{Name: rowBroadcast, Unit: unitSpeedUp, Goal: goalBroadcast},
+	{Name: rowSite, Unit: unitSpeedUp, Goal: goalFiveNodes},
+	{Name: rowEstimate, Unit: unitPercent, Goal: goalTimeError},
+	{Name: rowCompress, Unit: unitSpeedUp, Goal: goalCompress},
 }
 
 // result is one case of a row.
@@ -86,11 +92,11 @@ func atMost(name string, value, goal float64, err error) result {
 func (r *row) add(c result) {
 	r.Met = c.Met && (r.Met || len(r.Cases) == 0)
 	r.Cases = append(r.Cases, c)
-	if c.Unit != r.Unit || c.Value == 0 || c.Unit == unitMillis && c.Goal != r.Goal {
+	if c.Unit != r.Unit || c.Value == 0 || r.Unit != unitMiB && c.Goal != r.Goal {
 		return
 	}
 	worse := c.Value < r.Value
-	if r.Unit == unitMiB || r.Unit == unitMillis {
+	if r.Unit == unitMiB || r.Unit == unitMillis || r.Unit == unitPercent {
 		worse = c.Value > r.Value
 	}
 	if worse || r.Value == 0 {

@@ -151,7 +151,7 @@ func (c *Cluster) writeConfig() error {
 		}
 	}
 	config := Settings{"state_dir": c.state(Control), "site": Control, "stores": stores,
-		"nodes": Settings{"listen": c.Address(Control) + nodePort}, "rules": []Settings{{"name": "all", "copies": 1}}}
+		"nodes": Settings{"listen": c.Address(Control) + nodePort, "probe_budget": "100GB"}, "rules": []Settings{{"name": "all", "copies": 1}}}
 	if sites != nil {
 		config["sites"] = sites
 	}
