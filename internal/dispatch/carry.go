@@ -146,25 +146,19 @@ func (e *errand) learn(ctx context.Context, plan route.Plan, outcome mesh.Outcom
 // supervise stops a job whose routes have slowed so far that starting again on
 // others is quicker, or whose rent has used up its order's budget.
 func (e *errand) supervise(ctx context.Context, stop context.CancelCauseFunc, b booking, r route.Request, pace *jobPace) {
-	for tick := time.Tick(replanEvery); ; {
-		select {
-		case <-tick:
-		case <-ctx.Done():
-			return
-		}
+	repeat(ctx, func() {
 		if b.overruns() {
 			stop(ErrBudget)
 		}
 		rate := e.monitor.expect(b.Plan)
-		// Under a cap the links are not the limit, and under a budget nothing is paid for twice.
-		if rate > b.Rate*worthRestarting || e.view.Config.Routing.Fixed || pace.Chunk() > 0 || b.order != nil && b.order.terms.Budget != nil && b.Worst > 0 {
-			continue
+		if rate > b.Rate*worthRestarting || !e.mayRestart() {
+			return
 		}
 		left := float64(pace.unreceived(r.Size)) / rate
 		if plan, err := e.chart(e.view, true).Plan(r); err == nil && plan.Seconds+replanEvery.Seconds() < left*worthRestarting {
 			stop(errAgain)
 		}
-	}
+	})
 }
 
 // checkNode fails within seconds if the target is the folder of a node that has

@@ -28,8 +28,8 @@ type chart struct {
 	sites   map[mesh.Name]string
 	carried policies.Set
 
-	drawn time.Time
-	of    chartInputs
+	expires time.Time
+	of      chartInputs
 }
 
 type chartInputs struct {
@@ -58,11 +58,18 @@ func (d *Dispatcher) chart(v *fleet.View, explore bool) chart {
 	if explore && !slices.ContainsFunc(v.Config.Sites, func(s config.Site) bool { return s.Egress > 0 || s.NodePrice > 0 }) {
 		c, margin = &d.charts[1], headroom
 	}
-	if inputs := (chartInputs{v.Config, v.Known, d.monitor.version.Load()}); c.of != inputs || time.Since(c.drawn) > chartFor {
+	if inputs := (chartInputs{v.Config, v.Known, d.monitor.version.Load()}); c.of != inputs || time.Now().After(c.expires) {
+		began := time.Now()
 		*c = d.draw(v, margin)
-		c.drawn, c.of = time.Now(), inputs
+		c.expires, c.of = restAfter(began, chartFor), inputs
 	}
 	return *c
+}
+
+// restAfter is when to repeat work that grows with the square of the hosts, so that it takes a small share of the time.
+func restAfter(began time.Time, least time.Duration) time.Time {
+	const share = 20
+	return time.Now().Add(max(least, share*time.Since(began)))
 }
 
 func (d *Dispatcher) draw(v *fleet.View, margin float64) chart {

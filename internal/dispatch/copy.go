@@ -6,6 +6,7 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/gems-archive/gems/internal/archive"
 	"github.com/gems-archive/gems/internal/fleet"
@@ -56,20 +57,20 @@ func (e *errand) run(ctx context.Context) error {
 		return e.stream(ctx)
 	}
 	e.request = e.Dispatcher.request(e.view, e.CopyJob, e.order)
-	e.spareController()
 	e.sample(ctx)
 	for try := range maxTries {
 		b, err := e.book(ctx, try)
-		if errors.Is(err, route.ErrNoRoute) {
-			break
-		} else if err != nil {
-			return err
-		}
-		if b.Host == mesh.Controller && len(b.Hosts()) == 1 {
+		switch {
+		case errors.Is(err, route.ErrNoRoute):
+			err = e.streamMeanwhile(ctx)
+		case err != nil:
+		case needsNoNodes(b.Plan):
 			b.settle(nil, false)
-			break
+			return e.stream(ctx)
+		default:
+			err = e.carry(ctx, b)
 		}
-		if err := e.carry(ctx, b); !errors.Is(err, errAgain) {
+		if !errors.Is(err, errAgain) {
 			return err
 		}
 	}
@@ -79,15 +80,47 @@ func (e *errand) run(ctx context.Context) error {
 	return e.stream(ctx)
 }
 
-// spareController keeps a copy off the control host unless that reaches one of its ends.
-func (e *errand) spareController() {
-	c := e.chart(e.view, true)
-	for id := range (sourcesOf(e.view, e.Blob) | policies.Only(e.Target)).All() {
-		if slices.ContainsFunc(c.stores[id].Access, func(a route.Access) bool { return a.Host == mesh.Controller }) {
+func needsNoNodes(plan route.Plan) bool { return plan.Host == mesh.Controller && plan.Nodes == 1 }
+
+// streamMeanwhile streams a copy for want of a route. If one opens that would have
+// made it twice over by now, it gives up with errAgain.
+func (e *errand) streamMeanwhile(ctx context.Context) error {
+	if err := e.checkNode(ctx); err != nil {
+		return err
+	}
+	streaming, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	began, request := time.Now(), e.request
+	go repeat(streaming, func() {
+		plan, err := e.Planner(e.view).Plan(request)
+		if err == nil && !needsNoNodes(plan) && e.mayRestart() && plan.Seconds+replanEvery.Seconds() < worthRestarting*time.Since(began).Seconds() {
+			stop(errAgain)
+		}
+	})
+	err := e.stream(streaming)
+	if err != nil && errors.Is(context.Cause(streaming), errAgain) {
+		e.Unsure = e.Began
+		return errAgain
+	}
+	return err
+}
+
+// mayRestart is false under a cap, where the links are not the limit, and under a
+// budget, where nothing is paid for twice.
+func (e *errand) mayRestart() bool {
+	return !e.view.Config.Routing.Fixed && (e.Pace == nil || e.Pace.Chunk() == 0) && (e.order == nil || e.order.terms.Budget == nil)
+}
+
+// repeat calls look now and then, until ctx ends.
+func repeat(ctx context.Context, look func()) {
+	for tick := time.Tick(replanEvery); ; {
+		select {
+		case <-tick:
+			look()
+		case <-ctx.Done():
 			return
 		}
 	}
-	e.request.Avoid = append(e.request.Avoid, mesh.Controller)
 }
 
 // sample finds out how well the blob compresses, if its way is long or dear enough to matter.
@@ -146,7 +179,7 @@ func (e *errand) stream(ctx context.Context) error {
 		}
 		failure = e.streamFrom(ctx, &among)
 		var did mesh.RouteOutcome
-		if e.Began {
+		if !errors.Is(failure, transfer.ErrNoSource) {
 			did = mesh.RouteOutcome{Bytes: r.Size, WireBytes: r.Size}
 		}
 		b.settle(e.uses(b, []mesh.RouteOutcome{did}), failure == nil)

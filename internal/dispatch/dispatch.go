@@ -9,6 +9,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/gems-archive/gems/internal/archive"
 	"github.com/gems-archive/gems/internal/fleet"
@@ -29,8 +30,10 @@ type Dispatcher struct {
 	hub     mesh.Hub
 	monitor *monitor
 	// probing is held while links are probed, and asking counts the users who want it.
-	probing  chan struct{}
-	asking   atomic.Int32
+	probing chan struct{}
+	asking  atomic.Int32
+	// surveyAt is when links are next looked at unasked.
+	surveyAt time.Time
 	streamed atomic.Int64
 
 	mu     sync.Mutex
@@ -85,6 +88,18 @@ func (d *Dispatcher) Request(v *fleet.View, b metadb.Blob) route.Request {
 	}
 }
 
+// Towards is Request for one target. The control host is left out unless it reaches one of the ends.
+func (d *Dispatcher) Towards(v *fleet.View, b metadb.Blob, target policies.StoreID) route.Request {
+	r, c := d.Request(v, b), d.chart(v, false)
+	r.Target, r.Avoid = d.ID(v, target), []mesh.Name{mesh.Controller}
+	for id := range (sourcesOf(v, b) | policies.Only(target)).All() {
+		if slices.ContainsFunc(c.stores[id].Access, func(a route.Access) bool { return a.Host == mesh.Controller }) {
+			r.Avoid = nil
+		}
+	}
+	return r
+}
+
 // carrierSites lists the sites that may see a blob's bytes, or is nil if all may.
 // Data that a rule keeps to some stores stays at the sites that could hold it in the clear.
 func carrierSites(v *fleet.View, h policies.Holding) []string {
@@ -128,7 +143,7 @@ func (d *Dispatcher) First(v *fleet.View, b metadb.Blob, targets []policies.Stor
 		return targets[0]
 	}
 	return o.first(b.Good, all, func() policies.StoreID {
-		steps, _ := d.Planner(v).Spread(d.request(v, archive.CopyJob{Blob: b}, o), d.ids(v, all&o.terms.Stores))
+		steps, _ := d.Planner(v).Spread(d.request(v, archive.CopyJob{Blob: b, Target: targets[0]}, o), d.ids(v, all&o.terms.Stores))
 		if len(steps) == 0 {
 			return targets[0]
 		}
@@ -138,8 +153,8 @@ func (d *Dispatcher) First(v *fleet.View, b metadb.Blob, targets []policies.Stor
 
 // request is Request for one job, under its order's terms if it has one.
 func (d *Dispatcher) request(v *fleet.View, job archive.CopyJob, o *Order) route.Request {
-	r := d.Request(v, job.Blob)
-	r.Target, r.Readers = d.ID(v, job.Target), job.Readers
+	r := d.Towards(v, job.Blob, job.Target)
+	r.Readers = job.Readers
 	if o != nil {
 		r.Tradeoff, r.Squeeze = o.terms.Tradeoff, o.terms.Squeeze
 	}

@@ -136,14 +136,16 @@ func (m *monitor) set(k key, e route.Estimate) {
 }
 
 // heard takes a heartbeat in.
-func (m *monitor) heard(beat mesh.Heartbeat, peers []mesh.Peer) {
+func (m *monitor) heard(beat mesh.Heartbeat, peers func() []mesh.Peer) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.sites = make(map[mesh.Name]string, len(peers))
-	for _, p := range peers {
-		m.sites[p.Name] = p.Site
-	}
 	h, now := m.host(beat.Host), m.now()
+	if h.beat.Boot != beat.Boot || beat.Host == mesh.Controller || m.sites == nil {
+		m.sites = map[mesh.Name]string{}
+		for _, p := range peers() {
+			m.sites[p.Name] = p.Site
+		}
+	}
 	if h.beat.Boot != beat.Boot {
 		// It may have started with another configuration.
 		clear(h.proven)
@@ -207,6 +209,13 @@ func (m *monitor) use(plan route.Plan, size int64, forReader bool) (done func())
 	}
 	count(1)
 	return func() { count(-1) }
+}
+
+// isBusy reports whether either end of a link is part of a job.
+func (m *monitor) isBusy(p pair) bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.host(p.from).jobs+m.host(p.to).jobs > 0
 }
 
 // readersUse reports whether a user waits for a copy that any of these hosts is part of.

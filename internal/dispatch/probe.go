@@ -27,10 +27,15 @@ const (
 	quietFor = 500 * time.Millisecond
 	// maxProbes bounds the probes that run at once.
 	maxProbes = 4
-	day       = 24 * time.Hour
+	// Up to fewHosts, every link is probed unasked.
+	fewHosts = 8
+	day      = 24 * time.Hour
 )
 
-var errProbeBudget = errors.New("nodes.probe_budget is used up for today")
+var (
+	errProbeBudget = errors.New("nodes.probe_budget is used up for today")
+	errDisturbed   = errors.New("a copy began during a probe, which was thrown away")
+)
 
 // probeDue probes some of the idle links that are free, and unknown or stale.
 func (d *Dispatcher) probeDue(ctx context.Context) {
@@ -40,17 +45,17 @@ func (d *Dispatcher) probeDue(ctx context.Context) {
 	default:
 		return
 	}
-	for ctx.Err() == nil && d.hasNodes() {
-		s := d.newSurvey(false)
+	if time.Now().Before(d.surveyAt) || !d.hasNodes() {
+		return
+	}
+	// Whoever has asked for a probe goes first.
+	for s := d.newSurvey(false); ctx.Err() == nil && d.asking.Load() == 0; {
+		began := time.Now()
 		wave := s.wave()
-		if len(wave) == 0 {
+		if d.surveyAt = restAfter(began, 0); len(wave) == 0 {
 			break
 		}
 		s.run(ctx, wave)
-		// Whoever has asked for a probe goes first.
-		if s.spent || d.asking.Load() > 0 {
-			break
-		}
 	}
 }
 
@@ -115,6 +120,14 @@ func (d *Dispatcher) newSurvey(asked bool) *survey {
 	return &survey{Dispatcher: d, config: d.archive.Fleet.Config(), sites: d.living(), asked: asked, done: map[key]bool{}}
 }
 
+// budget leaves half of the day's bytes to the probes that users ask for.
+func (s *survey) budget() int64 {
+	if s.asked {
+		return s.config.Nodes.ProbeBudget
+	}
+	return s.config.Nodes.ProbeBudget / 2
+}
+
 // mayProbe reports whether a link is free, or somebody has agreed to its price.
 func (s *survey) mayProbe(p pair) bool {
 	from := s.sites[p.from]
@@ -127,7 +140,7 @@ func (s *survey) wave() (wave []trial) {
 	m := s.monitor
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if s.spent = s.spent || s.config.Nodes.ProbeBudget-m.probedToday().Bytes < smallestProbe; s.spent {
+	if s.spent = s.spent || s.budget()-m.probedToday().Bytes < smallestProbe; s.spent {
 		return nil
 	}
 	taken := map[key]bool{}
@@ -166,26 +179,42 @@ func (s *survey) wave() (wave []trial) {
 }
 
 // dueLinks puts first the links between sites of which least is known, as plans
-// guess the others from those.
+// guess the others from those. Among many hosts, an unknown link is left to a real
+// transfer once each of its ends has one like it.
 func (s *survey) dueLinks() (due []trial) {
 	m, names := s.monitor, slices.Sorted(maps.Keys(s.sites))
-	known := map[[2]string]int{}
+	kinds := func(p pair) (sites, sender, receiver key) {
+		from, to := s.sites[p.from], s.sites[p.to]
+		return key{trunk, from, to}, key{uplink, string(p.from), to}, key{downlink, from, string(p.to)}
+	}
+	known := map[key]int{}
+	for p := range m.links {
+		if m.gauges[p.key()].Known() {
+			sites, sender, receiver := kinds(p)
+			known[sites], known[sender], known[receiver] = known[sites]+1, 1, 1
+		}
+	}
+	wanted := func(p pair) bool {
+		g, wait := m.gauges[p.key()], staleAfter
+		if l := m.links[p]; l != nil && m.now().Before(l.downUntil) {
+			return false
+		} else if l != nil {
+			wait = cmp.Or(l.recheck, wait)
+		}
+		_, sender, receiver := kinds(p)
+		return m.now().Sub(g.measured) > wait && (g.Known() || len(names) <= fewHosts || known[sender]*known[receiver] == 0)
+	}
 	for _, from := range names {
 		for _, to := range names {
-			p := pair{from, to}
-			g, wait, resting := m.gauges[p.key()], staleAfter, false
-			if l := m.links[p]; l != nil {
-				wait, resting = cmp.Or(l.recheck, wait), m.now().Before(l.downUntil)
-			}
-			if g.Known() {
-				known[[2]string{s.sites[from], s.sites[to]}]++
-			}
-			if from != to && s.mayProbe(p) && !s.done[p.key()] && (s.asked || !resting && m.now().Sub(g.measured) > wait) {
+			if p := (pair{from, to}); from != to && s.mayProbe(p) && !s.done[p.key()] && (s.asked || wanted(p)) {
 				due = append(due, trial{p.key(), []pair{p}})
 			}
 		}
 	}
-	rank := func(t trial) int { return known[[2]string{s.sites[t.links[0].from], s.sites[t.links[0].to]}] }
+	rank := func(t trial) int {
+		sites, _, _ := kinds(t.links[0])
+		return known[sites]
+	}
 	slices.SortStableFunc(due, func(a, b trial) int { return cmp.Compare(rank(a), rank(b)) })
 	return due
 }

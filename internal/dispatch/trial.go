@@ -76,7 +76,7 @@ func (s *survey) tryLimit(ctx context.Context, t trial) error {
 	m, err := s.monitor, cmp.Or(failures...)
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	delete(m.untested, t.gauge)
+	m.untested[t.gauge] = errors.Is(err, errDisturbed) || errors.Is(err, errProbeBudget)
 	if rate := float64(sum.Bytes) / sum.Seconds; err == nil && rate < slowed*alone {
 		m.set(t.gauge, route.Exactly(max(rate, widest)))
 	} else if err == nil {
@@ -93,7 +93,7 @@ func (s *survey) probe(ctx context.Context, p pair, size int64) (mesh.Flow, erro
 		m.mu.Lock()
 		defer m.mu.Unlock()
 		m.probing = m.probedToday()
-		if affordable = m.probing.Bytes+size <= s.config.Nodes.ProbeBudget; affordable {
+		if affordable = m.probing.Bytes+size <= s.budget(); affordable {
 			m.probing.Bytes += size
 		}
 		f.Probing = m.probing
@@ -111,6 +111,9 @@ func (s *survey) probe(ctx context.Context, p pair, size int64) (mesh.Flow, erro
 			m.failed(p)
 		}
 		return mesh.Flow{}, fmt.Errorf("%s could not reach %s: %w", p.to, p.from, err)
+	}
+	if m.isBusy(p) {
+		return mesh.Flow{}, errDisturbed
 	}
 	s.results.Lock()
 	defer s.results.Unlock()

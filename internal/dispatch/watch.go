@@ -30,7 +30,7 @@ func (d *Dispatcher) Run(ctx context.Context) {
 	note(d.load(ctx))
 	var listening sync.WaitGroup
 	defer listening.Wait()
-	listening.Go(func() { d.hub.Listen(ctx, func(beat mesh.Heartbeat) { d.monitor.heard(beat, d.hub.Peers()) }) })
+	listening.Go(func() { d.hub.Listen(ctx, func(beat mesh.Heartbeat) { d.monitor.heard(beat, d.hub.Peers) }) })
 	for save, probe := time.Tick(saveEvery), time.Tick(probeEvery); ; {
 		select {
 		case <-save:
