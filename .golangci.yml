@@ -113,6 +113,7 @@ linters:
             - github.com/gems-archive/gems/internal/version
             - github.com/gems-archive/gems/policies
             - github.com/gems-archive/gems/internal/store
+            - github.com/gems-archive/gems/internal/marker
             - github.com/gems-archive/gems/internal/journal
             - github.com/gems-archive/gems/internal/transfer
             - github.com/gems-archive/gems/metadb

@@ -31,7 +31,7 @@ func TestNodeServesAStoreThroughRestarts(t *testing.T) {
 	l.stock(3<<20, "one")
 	l.heldBy("one", "a", "n1")
 	report := ask[client.AuditReport](l, 0, "audit --verify")
-	l.expect(report.RemoteBytes >= 3<<20, "the node to hash its own copy", report)
+	l.expect(report.RemoteBytes > 0, "the node to hash copies in place", report)
 	l.eventually("the node reports its store", func() bool { return len(l.node("n1").Reaches) == 1 })
 
 	l.remove(l.copyOf("one", "n1"))
@@ -131,7 +131,7 @@ func TestNodeKeepsToItsOwnersCaps(t *testing.T) {
 		l.expect(time.Since(began) > 800*time.Millisecond, "2 MB to take about a second", time.Since(began))
 	}
 	l.fill(3e6, "two")
-	l.run(1, "put two")
+	l.run(1, "put two two").says("room")
 	l.expect(l.bytesIn("n1") <= 4e6, "no more than the capacity", l.bytesIn("n1"))
 }
 

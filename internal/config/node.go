@@ -189,8 +189,8 @@ func parsePublicKey(text string) ([]byte, error) {
 // parseNodeBandwidth refuses a cap under which even a handshake would time out.
 func parseNodeBandwidth(text string) (int64, error) {
 	rate, err := parseBandwidth(text)
-	if err == nil && rate < 10_000 {
-		err = errors.New("a node needs at least 10kB/s; write it like 50MB/s, or remove it for no cap")
+	if err == nil && rate < 100_000 {
+		err = errors.New("a node needs at least 100kB/s; write it like 50MB/s, or remove it for no cap")
 	}
 	return rate, err
 }

@@ -94,6 +94,9 @@ func (s *station) tunnel(w http.ResponseWriter, r *http.Request) {
 	defer outer.Close() //nolint:errcheck // the session is over
 	pump := func(to io.Writer, from io.Reader) {
 		_, _ = io.Copy(to, from) // either way, the connection has ended
+		if _, member := s.trust.Roster.Peer(session.node); !member {
+			session.End(errRevoked)
+		}
 		session.End(errors.New("its connection closed"))
 	}
 	go pump(inner, outer)

@@ -17,6 +17,8 @@ import (
 // windUp is how long a cancelled call waits to hear how it ended.
 const windUp = 5 * time.Second
 
+var errRevoked = errors.New("it was revoked")
+
 // session is one unbroken spell of contact with a node. Its calls end with it.
 type session struct {
 	*bus.Line
@@ -46,7 +48,7 @@ func (s *station) open(node mesh.Name) (bus.Welcome, error) {
 	}
 	n := &session{node: node, id: rand.Text(), pass: rand.Text(), listening: make(chan struct{})}
 	n.Line = bus.NewLine(s.life, s.nats, s.trust, node, n.id)
-	release := context.AfterFunc(tenure, func() { n.End(errors.New("it was revoked")) })
+	release := context.AfterFunc(tenure, func() { n.End(errRevoked) })
 	context.AfterFunc(n, func() { release() })
 	if err := n.Receive(func(m bus.Message) { s.handle(n, m) }); err != nil {
 		return bus.Welcome{}, fmt.Errorf("subscribe to NATS: %w", err)

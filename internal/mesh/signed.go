@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 )
 
 // ErrForged says that a message was not signed by the host that it had to come from.
@@ -35,7 +36,8 @@ func covered(purpose string, body []byte) []byte {
 
 // Sign returns a message under the host's signature.
 func (i *Identity) Sign(message Signable) (Signed, error) {
-	body, err := json.Marshal(message)
+	// An error message may quote a path that is not UTF-8.
+	body, err := json.Marshal(message, jsontext.AllowInvalidUTF8(true))
 	if err != nil {
 		return nil, fmt.Errorf("sign a %s: %w", message.Purpose(), err)
 	}

@@ -1,6 +1,7 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"net"
 
@@ -92,7 +93,7 @@ type cappedStore struct {
 }
 
 func (s cappedStore) Put(ctx context.Context, name string, body store.Body) error {
-	body.Tick, body.Chunk = paced(ctx, s.out, body.Tick), s.out.Chunk()
+	body.Tick, body.Chunk = paced(ctx, s.out, body.Tick), min(cmp.Or(body.Chunk, s.out.Chunk()), s.out.Chunk())
 	return s.Store.Put(ctx, name, body)
 }
 

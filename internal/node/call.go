@@ -29,7 +29,9 @@ func (s *session) start(m bus.Message) {
 	s.running.Go(func() {
 		defer cancel()
 		result, err := s.node.run(ctx, c, m)
-		result.Error = bus.Text(err)
+		if err != nil {
+			result.Error = err.Error()
+		}
 		s.Send(bus.Message{Call: m.Call, Result: &result})
 		s.mu.Lock()
 		defer s.mu.Unlock()

@@ -2,12 +2,10 @@ package node
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"hash/maphash"
-	"io/fs"
-	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -31,12 +29,13 @@ type folder struct {
 	// names serialises the changes to each name, so that none is counted twice.
 	names [256]sync.Mutex
 	seed  maphash.Seed
-	// counting is held for reading by every change, so that a count sees none.
-	counting sync.RWMutex
+	// counting lets one count run at a time.
+	counting sync.Mutex
+	counted  atomic.Bool
 
-	mu      sync.Mutex
-	used    int64
-	counted bool
+	mu sync.Mutex
+	// used is on the disk, and reserved on its way there. grown was written since the last count began.
+	used, reserved, grown int64
 }
 
 func newFolder(path string, capacity int64) *folder {
@@ -45,50 +44,51 @@ func newFolder(path string, capacity int64) *folder {
 
 func (f *folder) keepCount(ctx context.Context) {
 	for f.capacity > 0 {
-		_ = f.count(ctx) // the next call that needs the count reports why there is none
+		_ = f.count(ctx, true) // the next call that needs the count reports why there is none
 		if !sleep(ctx, recountEvery) {
 			return
 		}
 	}
 }
 
-func (f *folder) count(ctx context.Context) error {
+// count lists the folder, if that is still to do or again is set. Writes go on meanwhile, and
+// may count twice until the next time, which errs on the owner's side.
+func (f *folder) count(ctx context.Context, again bool) error {
+	if !again && f.counted.Load() {
+		return nil
+	}
 	f.counting.Lock()
 	defer f.counting.Unlock()
-	var used int64
+	if !again && f.counted.Load() {
+		return nil
+	}
+	f.locked(func() { f.grown = 0 })
+	var listed int64
 	err := f.List(ctx, "", func(o store.Object) error {
-		used += o.Size
+		listed += o.Size
 		return nil
 	})
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	f.used, f.counted = used, err == nil
+	if err == nil {
+		f.locked(func() { f.used = listed + f.grown })
+		f.counted.Store(true)
+	}
 	return err
 }
 
-// usage counts the folder if that has not been done.
-func (f *folder) usage(ctx context.Context) (int64, error) {
-	f.mu.Lock()
-	used, counted := f.used, f.counted
-	f.mu.Unlock()
-	if counted {
-		return used, nil
-	}
-	if err := f.count(ctx); err != nil {
-		return 0, err
-	}
-	return f.usage(ctx)
-}
-
-// reserve adds to the count, unless that would pass the cap.
-func (f *folder) reserve(bytes int64) bool {
+func (f *folder) locked(do func()) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if bytes > 0 && f.used+bytes > f.capacity {
-		return false
-	}
-	f.used += bytes
-	return true
+	do()
+}
+
+// reserve sets room aside, unless that would pass the cap.
+func (f *folder) reserve(bytes int64) (ok bool) {
+	f.locked(func() {
+		if ok = bytes == 0 || f.used+f.reserved+bytes <= f.capacity; ok {
+			f.reserved += bytes
+		}
+	})
+	return ok
 }
 
 // change runs a call that may leave size bytes under a name. They count in full while
@@ -97,17 +97,15 @@ func (f *folder) change(ctx context.Context, name string, size int64, call func(
 	if f.capacity == 0 {
 		return call()
 	}
-	if _, err := f.usage(ctx); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if err := f.count(ctx, false); err != nil && size > 0 {
 		return err
 	}
-	f.counting.RLock()
-	defer f.counting.RUnlock()
 	one := &f.names[maphash.String(f.seed, name)%uint64(len(f.names))]
 	one.Lock()
 	defer one.Unlock()
 	if !f.reserve(size) {
 		return fmt.Errorf("the node %w: its owner allows %s; raise capacity in its %s, or add a store",
-			store.ErrNoRoom, strings.ReplaceAll(humanize.Bytes(uint64(f.capacity)), " ", ""), config.NodeFile)
+			store.ErrNoRoom, humanize.Bytes(uint64(f.capacity)), config.NodeFile)
 	}
 	// What is there decides, as a call that fails may still have had its effect.
 	sizeNow := func() int64 {
@@ -116,31 +114,24 @@ func (f *folder) change(ctx context.Context, name string, size int64, call func(
 	}
 	before := sizeNow()
 	err := call()
-	after := sizeNow()
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	f.used += after - before - size
+	growth := sizeNow() - before
+	f.locked(func() { f.used, f.reserved, f.grown = f.used+growth, f.reserved-size, f.grown+max(growth, 0) })
 	return err
 }
 
 // Put implements store.Store.
 func (f *folder) Put(ctx context.Context, name string, body store.Body) error {
-	if name == store.ProbeName || name == store.MarkerName {
-		// A store is being adopted or tested, perhaps on another disk than was counted.
-		f.mu.Lock()
-		f.counted = f.counted && f.isMarked(ctx)
-		f.mu.Unlock()
+	if name == store.ProbeName {
+		// A blank disk that is being adopted is not the one that was counted.
+		if _, err := f.Stat(ctx, store.MarkerName); err != nil {
+			f.counted.Store(false)
+		}
 	}
 	err := f.change(ctx, name, int64(len(body.Data)), func() error { return f.Store.Put(ctx, name, body) })
 	if err == nil && name == store.MarkerName {
 		f.marked(ctx)
 	}
 	return err
-}
-
-func (f *folder) isMarked(ctx context.Context) bool {
-	_, err := f.Stat(ctx, store.MarkerName)
-	return err == nil
 }
 
 // Delete implements store.Store.
@@ -154,7 +145,9 @@ func (f *folder) Space(ctx context.Context) (store.Space, error) {
 	if err != nil || f.capacity == 0 {
 		return space, err
 	}
-	used, err := f.usage(ctx)
-	space.Total, space.Free = min(space.Total, f.capacity), min(space.Free, max(f.capacity-used, 0))
+	err = f.count(ctx, false)
+	f.locked(func() {
+		space.Total, space.Free = min(space.Total, f.capacity), min(space.Free, max(f.capacity-f.used, 0))
+	})
 	return space, err
 }

@@ -2,6 +2,7 @@ package node
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"sync"
@@ -19,6 +20,7 @@ const firstRetry, lastRetry = 100 * time.Millisecond, 2 * time.Second
 // keepInTouch opens one session after another until ctx ends.
 func (n *Node) keepInTouch(ctx context.Context) error {
 	var logged time.Time
+	var wasRefused bool
 	for wait := firstRetry; ; wait = min(2*wait, lastRetry) {
 		began, err := n.attend(ctx)
 		if ctx.Err() != nil {
@@ -27,9 +29,9 @@ func (n *Node) keepInTouch(ctx context.Context) error {
 		if began {
 			n.log.Warn().Err(err).Msg("lost gemsd; gave up all jobs, and serving no other node until it is back")
 			wait, logged = firstRetry, time.Time{}
-		} else if time.Since(logged) > time.Minute {
+		} else if refused := errors.Is(err, errUnknown) || errors.Is(err, errOtherHost); time.Since(logged) > time.Minute || refused && !wasRefused {
 			n.log.Warn().Err(err).Msg("not connected; still trying")
-			logged = time.Now()
+			logged, wasRefused = time.Now(), refused
 		}
 		select {
 		case <-time.After(wait/2 + rand.N(wait/2)): //nolint:gosec // only spreads the nodes out

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"sync"
 	"time"
 
@@ -113,11 +112,3 @@ func Outside(credentials, ca string) []nats.Option {
 
 // Quiet keeps the client from printing errors by itself. They end the session, which is logged.
 var Quiet = nats.ErrorHandler(func(*nats.Conn, *nats.Subscription, error) {})
-
-// Text is an error as a Result carries it.
-func Text(err error) string {
-	if err == nil {
-		return ""
-	}
-	return strings.ToValidUTF8(err.Error(), "?")
-}
