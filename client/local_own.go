@@ -2,8 +2,9 @@ package client
 
 import "path/filepath"
 
-// avoid keeps the walk of src out of the archive's own folders. A put of a store
-// would feed on its own output, and closing the catalog's files would drop the
+// avoid keeps the walk of src out of the archive's own folders and keys. A key would
+// end up on stores that it is kept from, a put of a store would feed on its own
+// output, and closing the catalog's files would drop the
 // locks that this process holds on them. The folders are never touched, since a
 // store's mount may hang.
 func (w *treeWalk) avoid(src string, own []string) error {
@@ -22,7 +23,7 @@ func (w *treeWalk) avoid(src string, own []string) error {
 		}
 	}
 	if w.own["."] {
-		return Errorf(CodeUsage, "%q is a store or the state folder of this archive; name a folder of your own files", src)
+		return Errorf(CodeUsage, "%q is a store, a key or the state folder of this archive; name a folder of your own files", src)
 	}
 	return nil
 }

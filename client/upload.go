@@ -16,7 +16,7 @@ type UploadOptions struct {
 	// Exclude holds doublestar patterns for paths relative to the source. One with
 	// no slash matches a name at any depth, and one that ends in a slash only folders.
 	Exclude []string
-	// OwnFolders are the absolute paths of the archive's state folder and stores.
+	// OwnFolders are the absolute paths of the archive's state folder, stores and keys.
 	// Those that lie inside the source are left out.
 	OwnFolders []string
 	// MinAge skips files and links that were changed more recently.

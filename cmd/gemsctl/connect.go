@@ -89,12 +89,7 @@ func (a *app) reach(ctx context.Context, need access) (connection, error) {
 	if err != nil {
 		return nil, err
 	}
-	a.ownFolders = []string{cfg.StateDir, config.ThroughLinks(cfg.StateDir)}
-	for _, s := range cfg.Stores {
-		if s.Kind == config.KindDir {
-			a.ownFolders = append(a.ownFolders, s.URL)
-		}
-	}
+	a.ownFolders = ownPlaces(cfg)
 	return a.connect(ctx, cfg, need)
 }
 
