@@ -23,3 +23,9 @@ func (tx *Tx) DateCopy(c Copy, written time.Time) {
 func (r *Reader) WrittenBefore(store policies.StoreID, before time.Time) []Copy {
 	return r.copies(stayingData+` AND written != 0 AND written < ?`, store, nanos(before))
 }
+
+// HasCopyBefore reports whether a group has a copy on a store that was written before a time.
+func (r *Reader) HasCopyBefore(group GroupID, store policies.StoreID, before time.Time) bool {
+	return scalar[bool](r, `SELECT EXISTS (SELECT 1 FROM blobs b CROSS JOIN copies c ON c.blob = b.id AND c.store = ? WHERE b.grp = ? AND c.written != 0 AND c.written < ?)`,
+		store, group, nanos(before))
+}

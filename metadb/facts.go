@@ -21,6 +21,8 @@ type Facts struct {
 	SetupEntry BlobID         `json:"setup_entry,omitzero"`
 	// Forgotten holds the ids of stores that were given up or replaced.
 	Forgotten []string `json:"forgotten,omitempty"`
+	// Seals is as in journal.Setup.
+	Seals map[string]string `json:"seals,omitempty"`
 	// RuledBy is a digest of the patterns that gave the files their rules.
 	RuledBy string `json:"ruled_by,omitzero"`
 	// InheritRules lets the journal's rules stand in for a configuration with none.
@@ -61,6 +63,11 @@ type Alert struct {
 
 // Facts returns the facts.
 func (r *Reader) Facts() Facts { return decode[Facts](r, scalar[string](r, `SELECT value FROM facts`)) }
+
+// Seals is Facts().Seals, without decoding the rest.
+func (r *Reader) Seals() map[string]string {
+	return decode[map[string]string](r, scalar[string](r, `SELECT coalesce(json_extract(CAST(value AS TEXT), '$.seals'), '{}') FROM facts`))
+}
 
 // ChangeFacts edits the facts.
 func (tx *Tx) ChangeFacts(change func(*Facts)) {

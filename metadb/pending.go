@@ -15,6 +15,8 @@ type PoolLook struct {
 	// Failure is why the catalog gave no answer, and Refusal why a server could not join.
 	Failure string `json:"failure,omitzero"`
 	Refusal string `json:"refusal,omitzero"`
+	// Vacated has the names that members had before they moved, which a catalog goes on listing.
+	Vacated []string `json:"vacated,omitempty"`
 }
 
 // Pending is a journal entry that only volunteered stores have. It has changed nothing.

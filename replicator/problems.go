@@ -120,14 +120,15 @@ func diagnose(s *archive.Survey, it *item) (client.ProblemKind, string) {
 		}
 		return client.ProblemJournal, "journal entries are lacking on " + s.List(s.Permitted(it.Holding)&s.Writable()&^good)
 	}
-	unmet := slices.IndexFunc(it.Demands, func(d policies.Demand) bool { return !s.Meets(s.Need(d), good) })
+	counted := s.Counted(it.ID)
+	unmet := slices.IndexFunc(it.Demands, func(d policies.Demand) bool { return !s.Meets(s.Need(d), counted) })
 	var wants []string
 	for _, d := range it.Demands {
-		if unmet < 0 || !s.Meets(s.Need(d), good) {
+		if unmet < 0 || !s.Meets(s.Need(d), counted) {
 			wants = append(wants, s.Wants(d))
 		}
 	}
-	left := fmt.Sprintf(" (%s, and there %s)", strings.Join(wants, ", "), fleet.Be((good & s.Need(it.Demands[max(unmet, 0)]).Allowed).Len()))
+	left := fmt.Sprintf(" (%s, and %s)", strings.Join(wants, ", "), s.Tally(it.ID, it.Demands[max(unmet, 0)]))
 	switch {
 	case good == 0 && away != 0:
 		return client.ProblemLost, "the only good copies are on " + s.List(away) + ", out of reach"

@@ -198,7 +198,7 @@ func (w *writer) recordSetup(force *client.Event) error {
 	if err != nil {
 		return err
 	}
-	setup := &journal.Setup{Config: config, Forgotten: facts.Forgotten}
+	setup := &journal.Setup{Config: config, Forgotten: facts.Forgotten, Seals: facts.Seals}
 	for _, m := range v.Members {
 		setup.Stores = append(setup.Stores, journal.Store{Name: m.Name, ID: m.Marker, Site: v.Stores[m.ID].Site, Draining: m.Draining})
 	}

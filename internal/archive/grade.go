@@ -17,6 +17,7 @@ type Survey struct {
 	grades   map[gradeKey]Grade
 	recorded map[metadb.BlobID]int
 	reader   *metadb.Reader
+	overdue  map[metadb.GroupID]policies.Set
 	stranded map[client.FileID]metadb.Stranded
 }
 
@@ -42,7 +43,38 @@ func (a *Archive) SurveyIn(r *metadb.Reader) *Survey {
 	for i := range s.Groups {
 		s.byID[s.Groups[i].ID] = &s.Groups[i]
 	}
+	s.findOverdue()
 	return s
+}
+
+// findOverdue finds the copies that are older than their store's purge_after.
+// They are still a source, but meet no rule. A group is as old as its oldest.
+func (s *Survey) findOverdue() {
+	s.overdue = map[metadb.GroupID]policies.Set{}
+	for id := range (s.Scratch & s.Reachable).All() {
+		m := s.Member(id)
+		for _, g := range s.Groups {
+			if !g.Journal && g.Good.Has(id) && (s.PastPurge(m) || g.Leaving.Has(id) && s.reader.HasCopyBefore(g.ID, id, s.PurgedBefore(m))) {
+				s.overdue[g.ID] |= policies.Only(id)
+			}
+		}
+	}
+}
+
+// Counted is a group's copies that count towards its rules.
+func (s *Survey) Counted(id metadb.GroupID) policies.Set {
+	return s.byID[id].Good & s.Reachable &^ s.overdue[id]
+}
+
+// Tally says how many of a group's copies count towards a demand, and why that may be too few.
+func (s *Survey) Tally(id metadb.GroupID, d policies.Demand) string {
+	need := s.Need(d)
+	counted := s.Counted(id) & need.Allowed
+	text := "there " + fleet.Be(counted.Len())
+	if counted != 0 && !s.Anchored(need, counted) {
+		text += " in its pools and none outside"
+	}
+	return text + s.WhyOverdue(s.overdue[id])
 }
 
 // Group finds a group by id, or returns nil.
@@ -63,14 +95,15 @@ func (s *Survey) Grade(shape metadb.Shape, demand policies.Demand) Grade {
 	worst, need := Grade{Copies: math.MaxInt, State: client.Healthy}, s.Need(demand)
 	for _, id := range shape {
 		g := s.byID[id]
-		good := g.Good & s.Reachable
+		good := s.Counted(id)
 		grade := Grade{Copies: good.Len(), State: client.Healthy, Worst: g}
-		if good == 0 {
+		if g.Good&s.Reachable == 0 {
 			grade.State = client.Unavailable
 		} else if !s.Meets(need, good) {
 			grade.State = client.Degraded
 		}
-		if copies := min(grade.Copies, worst.Copies); worst.State == client.Healthy || grade.State != client.Healthy && grade.Copies < worst.Copies {
+		if copies := min(grade.Copies, worst.Copies); worst.State == client.Healthy || grade.State != client.Healthy && grade.Copies < worst.Copies ||
+			grade.State == client.Unavailable && worst.State == client.Degraded {
 			worst = grade
 			worst.Copies = copies
 		}
@@ -132,7 +165,7 @@ func (s *Survey) Shortfall(grade Grade, demand policies.Demand) string {
 	case grade.Worst.Good == 0:
 		return "every copy is missing or damaged; put it again from another source"
 	}
-	text := s.Wants(demand) + ", and there " + fleet.Be(grade.Copies)
+	text := s.Wants(demand) + ", and " + s.Tally(grade.Worst.ID, demand)
 	if len(s.Targets(policies.Placement{Holding: grade.Worst.Holding, Size: grade.Worst.MeanSize()})) > 0 && grade.Copies > 0 {
 		return text + "; `gemsctl repair` makes the rest"
 	}

@@ -71,6 +71,7 @@ func (e *Engine) Doctor(ctx context.Context) (report client.DoctorReport, err er
 	if err := cmp.Or(e.followFile(ctx), e.checkRules(ctx, e.archive.Fleet.Config())); err != nil {
 		c.fault(client.TopicConfiguration, err)
 	}
+	e.archive.Fleet.RetryLogins()
 	facts, err := e.archive.Facts(ctx)
 	if err != nil {
 		return report, err

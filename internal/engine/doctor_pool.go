@@ -8,6 +8,7 @@ import (
 	"github.com/gems-archive/gems/internal/config"
 	"github.com/gems-archive/gems/internal/fleet"
 	"github.com/gems-archive/gems/internal/store/chirp"
+	"github.com/gems-archive/gems/internal/store/crypt"
 )
 
 // checkPool asks only the catalog. Servers that have joined are examined as stores.
@@ -16,6 +17,18 @@ func (c *checkup) checkPool(ctx context.Context, pool config.Pool) findings {
 	if pool.Member.Unconfirmed {
 		f.fault(client.TopicPool, errUnconfirmed)
 		return f
+	}
+	if pool.Member.KeyFile == "" {
+		f.warn(client.TopicKeys, "it is not encrypted, so whoever lists a server in its catalog can read its data; give a new pool `encrypt: {key_file: FILE}`")
+	}
+	if c.archive == "" && !c.blind {
+		if err := checkUnused(ctx, c.nodes.openStore, pool); err != nil {
+			f.fault(client.TopicIdentity, err)
+		}
+	}
+	// The key of a pool that has none on record yet may be still to make.
+	if _, err := c.view.CheckSeal(pool.Member, c.archive); err != nil && (c.view.Sealed(pool.Member) != "" || crypt.CheckKey(pool.Member.KeyFile) == nil) {
+		f.fault(client.TopicKeys, err)
 	}
 	ctx, cancel := within(ctx, answerLimit)
 	defer cancel()

@@ -157,6 +157,9 @@ func (x *exam) checkBlank(ctx context.Context) bool {
 	if x.of.archive != "" {
 		x.warn(client.TopicIdentity, "it is not part of the archive yet; run `gemsctl init`")
 	}
+	if _, err := x.of.view.CheckSeal(x.config, x.of.archive); err != nil && crypt.CheckKey(x.config.KeyFile) == nil {
+		x.fault(client.TopicKeys, err)
+	}
 	err := x.link.List(ctx, store.TempFolder, func(store.Object) {})
 	switch {
 	case err == nil:
@@ -189,7 +192,9 @@ func (x *exam) checkSpace(ctx context.Context) {
 		}
 	}
 	// A store that is meant to be small is not nearly full while it is nearly empty.
-	if size := cmp.Or(x.config.Capacity, space.Total); room >= 0 && room <= min(fewBlobs*blob.TargetSize, size/10) {
+	if x.member.Name != "" && x.of.view.Crowded.Has(x.member.ID) {
+		x.warn(client.TopicSpace, "it is near its max_files of %d, and takes no more data; run `gemsctl gc`, raise max_files or add a store", x.config.MaxFiles)
+	} else if size := cmp.Or(x.config.Capacity, space.Total); room >= 0 && room <= min(fewBlobs*blob.TargetSize, size/10) {
 		x.warn(client.TopicSpace, "it has room for only %s more; free some space there, change its capacity or keep_free, or add a store", humanize.Bytes(uint64(room)))
 	}
 	if space.Files > 0 && space.FreeFiles < fewFiles {

@@ -1,13 +1,13 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strings"
 	"time"
 
 	"github.com/gems-archive/gems/client"
@@ -19,6 +19,9 @@ import (
 	"github.com/gems-archive/gems/internal/store/s3"
 	"github.com/gems-archive/gems/metadb"
 )
+
+// UnsavedSuffix ends the name of a NewKey that waits.
+const UnsavedSuffix = ".unsaved"
 
 // NewKey is a key that waits beside its place until its user has a copy of it.
 // No store can use it before then, so no data can come to depend on it.
@@ -52,7 +55,7 @@ func NewKeys(ctx context.Context, cfg *config.Config) (keys []NewKey, err error)
 		} else if !unused {
 			continue
 		}
-		k := NewKey{File: file, Waiting: file + ".unsaved"}
+		k := NewKey{File: file, Waiting: file + UnsavedSuffix}
 		if k.Fresh, err = makeKey(cfg, k.Waiting); err != nil {
 			return nil, err
 		}
@@ -94,8 +97,16 @@ func keyIsUnused(ctx context.Context, cfg *config.Config, file string) (bool, er
 		return false, err
 	}
 	for _, p := range cfg.Pools {
-		if p.Member.KeyFile == file && (known[p.Name] || p.Member.Unconfirmed) {
+		if p.Member.KeyFile != file {
+			continue
+		}
+		if known[p.Name] || p.Member.Unconfirmed {
 			return false, nil
+		}
+		if len(known) == 0 {
+			if err := checkUnused(ctx, nodes.openStore, p); err != nil {
+				return false, err
+			}
 		}
 	}
 	for _, s := range cfg.Stores {
@@ -131,12 +142,14 @@ func knownNames(ctx context.Context, db *metadb.DB) (map[string]bool, error) {
 	if db == nil {
 		return known, nil
 	}
-	stores, err := metadb.Get(ctx, db, (*metadb.Reader).Stores)
-	for _, s := range stores {
-		name, _, _ := strings.Cut(s.Name, "/")
-		known[name] = true
-	}
-	return known, err
+	return known, db.View(ctx, func(r *metadb.Reader) {
+		for _, s := range r.Stores() {
+			known[cmp.Or(s.Pool(), s.Name)] = true
+		}
+		for name := range r.Seals() {
+			known[metadb.PoolOf(name)] = true
+		}
+	})
 }
 
 // isBlank reports whether a store answers that it has no marker.

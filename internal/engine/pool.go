@@ -120,14 +120,17 @@ func poolNotes(r *metadb.Reader, v *fleet.View) (notes []string) {
 	if n := r.CountHeldEntries(); n > 0 {
 		notes = append(notes, pendingText(n)+".")
 	}
-	looks := r.Facts().Pools
+	facts := r.Facts()
 	for _, pool := range v.Config.Pools {
 		note := func(format string, args ...any) {
 			notes = append(notes, "Pool "+pool.Name+" "+fmt.Sprintf(format, args...)+".")
 		}
-		switch last := looks[pool.Name]; {
+		_, unsealed := v.CheckSeal(pool.Member, facts.Archive)
+		switch last := facts.Pools[pool.Name]; {
 		case pool.Member.Unconfirmed:
 			note("is marked unconfirmed; check it in the configuration, remove that line and run `gemsctl recover`")
+		case unsealed != nil:
+			note("cannot be used, and no server joins it: %v", unsealed)
 		case last.Failure != "":
 			note("keeps its members, but finds no new ones: %s", last.Failure)
 		case last.Refusal != "":

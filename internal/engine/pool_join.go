@@ -40,7 +40,8 @@ func (r *recruiter) enlist(ctx context.Context) error {
 				cancel()
 				return err
 			} else if err != nil {
-				r.refusal = cmp.Or(r.refusal, fmt.Errorf("%s: %w", c.Name, err))
+				c.refusal = err
+				r.refused = append(r.refused, c)
 			}
 		}
 		cancel()
@@ -49,7 +50,14 @@ func (r *recruiter) enlist(ctx context.Context) error {
 		if f.Pools == nil {
 			f.Pools = map[string]metadb.PoolLook{}
 		}
-		f.Pools[r.pool.Name] = metadb.PoolLook{At: r.archive.Now(), Failure: textOf(r.failure), Refusal: textOf(r.refusal)}
+		vacated := append(f.Pools[r.pool.Name].Vacated, r.vacated...)
+		last := metadb.PoolLook{At: r.archive.Now(), Failure: textOf(r.failure), Vacated: vacated[max(len(vacated)-maxVisits, 0):]}
+		for _, c := range r.refused {
+			if stale := errors.Is(c.refusal, c.cause) && slices.Contains(last.Vacated, c.Name); !stale {
+				last.Refusal = cmp.Or(last.Refusal, c.Name+": "+c.refusal.Error())
+			}
+		}
+		f.Pools[r.pool.Name] = last
 	})
 }
 
@@ -75,7 +83,7 @@ func (r *recruiter) admit(ctx context.Context, c candidate) error {
 			return nil
 		}
 		// It may have joined a moment ago, at another of its addresses.
-		r.readMarker(ctx, &c)
+		c.readMarker(ctx, r.archive.Fleet.Open, r.wait)
 	}
 	owner := slices.IndexFunc(v.Members, func(m fleet.Member) bool { return m.Marker == c.marker.Store })
 	switch {
@@ -98,23 +106,31 @@ func (r *recruiter) admit(ctx context.Context, c candidate) error {
 // join registers a server, in the place of the member that had its address. One
 // with a marker has been a member before, and is listed for what it still has.
 func (r *recruiter) join(ctx context.Context, v *fleet.View, c candidate, archiveID string) error {
+	seal, err := v.CheckSeal(c.Store, archiveID)
+	if err != nil {
+		return err
+	}
+	// With no seal on record, a former member shows how the pool is encoded.
+	if i := slices.IndexFunc(r.servers, func(s candidate) bool { return s.mismatched() && s.marker.Archive == archiveID }); i >= 0 && c.cause != nil && v.Sealed(c.Store) == "" {
+		return r.servers[i].cause
+	}
 	row := metadb.Store{Name: c.Name, Site: c.Site, Marker: c.marker.Store, Unread: c.cause == nil, SampledUntil: v.Now}
 	if c.cause != nil {
-		link, leave, err := r.archive.Fleet.Visit(c.Store)
+		link, leave, err := r.archive.Fleet.Open.Visit(c.Store)
 		if err != nil {
 			return err
 		}
 		defer leave()
 		marking, cancel := context.WithTimeout(ctx, 5*r.wait)
 		defer cancel()
-		row.Marker = newID()
-		if err := fleet.Mark(marking, link, archiveID, row.Marker); err != nil {
+		if row.Marker, err = mark(marking, v, link, c.Store, archiveID, seal); err != nil {
 			return err
 		}
 	}
 	r.archive.Log.Info().Str("store", c.Name).Msg("a server has joined its pool")
 	defer r.archive.Fleet.Unseat(c.Name)
 	return r.change(ctx, client.Event{Action: "joined", Store: c.Name}, func(tx *metadb.Tx) {
+		fleet.Seal(tx, c.Store, row.Marker, seal)
 		old, vacant := v.Named(c.Name)
 		if vacant != nil {
 			tx.AddStore(row)
@@ -134,6 +150,7 @@ func (r *recruiter) follow(ctx context.Context, v *fleet.View, m fleet.Member, c
 	if m.Name == c.Name || m.Pool() != r.pool.Name || v.Reachable.Has(m.ID) {
 		return nil
 	}
+	r.vacated = append(r.vacated, m.Name)
 	defer r.archive.Fleet.Unseat(m.Name)
 	defer r.archive.Fleet.Unseat(c.Name)
 	return r.change(ctx, client.Event{Action: "moved", Store: c.Name, Reason: "it was " + m.Name}, func(tx *metadb.Tx) {

@@ -26,9 +26,12 @@ type recruiter struct {
 	look
 	pool    config.Pool
 	servers []candidate
-	// failure is the catalog's, and refusal that of the first server which could not join.
-	failure, refusal error
-	changed          bool
+	// failure is the catalog's.
+	failure error
+	// refused has the servers that could not join, and vacated the names that members have just left.
+	refused []candidate
+	vacated []string
+	changed bool
 }
 
 // candidate is a listed server, and what its marker says.
@@ -38,6 +41,8 @@ type candidate struct {
 	marker fleet.Marker
 	// cause is why there is no marker: errBlank, or a failure.
 	cause error
+	// refusal is why it could not join.
+	refusal error
 }
 
 // scoutAll asks the pools' catalogs, and then the servers that are news. It changes nothing.
@@ -62,11 +67,7 @@ func (r *recruiter) scout(ctx context.Context) error {
 	if err := r.archive.DB.View(ctx, func(db *metadb.Reader) { r.choose(listed, r.archive.Fleet.ViewIn(db), db.Facts()) }); err != nil {
 		return err
 	}
-	var visits sync.WaitGroup
-	for i := range r.servers {
-		visits.Go(func() { r.readMarker(ctx, &r.servers[i]) })
-	}
-	visits.Wait()
+	readMarkers(ctx, r.archive.Fleet.Open, r.wait, r.servers)
 	slices.SortStableFunc(r.servers, func(a, b candidate) int { return cmp.Or(cmp.Compare(b.free, a.free), cmp.Compare(a.Name, b.Name)) })
 	return nil
 }
@@ -80,10 +81,8 @@ func (r *recruiter) choose(listed []chirp.Server, v *fleet.View, facts metadb.Fa
 		return
 	}
 	for _, s := range listed {
-		ip, err := netip.ParseAddr(s.Address)
-		address := netip.AddrPortFrom(ip.Unmap(), uint16(s.Port))
-		c := candidate{Store: fleet.MemberConfig(r.pool, address), free: s.Free}
-		if err == nil && len(r.servers) < maxVisits && !inService(v, r.pool, s, address) && !slices.Contains(facts.Forgotten, c.Name) &&
+		c, address := candidateFor(r.pool, s)
+		if address.IsValid() && len(r.servers) < maxVisits && !inService(v, r.pool, s, address) && !slices.Contains(facts.Forgotten, c.Name) &&
 			!slices.ContainsFunc(r.servers, func(other candidate) bool { return other.Name == c.Name }) {
 			r.servers = append(r.servers, c)
 		}
@@ -112,31 +111,4 @@ func inService(v *fleet.View, pool config.Pool, s chirp.Server, address netip.Ad
 	return slices.ContainsFunc(v.Members, func(m fleet.Member) bool {
 		return m.Address() == address && (m.Pool() != pool.Name || m.Paused || v.Reachable.Has(m.ID))
 	})
-}
-
-func (r *recruiter) readMarker(ctx context.Context, c *candidate) {
-	ctx, cancel := context.WithTimeout(ctx, r.wait)
-	defer cancel()
-	link, leave, err := r.archive.Fleet.Visit(c.Store)
-	if c.cause = err; err != nil {
-		return
-	}
-	defer leave()
-	c.marker, c.cause = markerAt(ctx, link)
-}
-
-// archiveOfPools names the archive that the pools' servers hold, if they agree on one.
-func (e *Engine) archiveOfPools(ctx context.Context) string {
-	var archives []string
-	for _, r := range e.scoutAll(ctx, e.duePools(metadb.Facts{}, inRecovery), inRecovery) {
-		for _, c := range r.servers {
-			if c.cause == nil && !slices.Contains(archives, c.marker.Archive) {
-				archives = append(archives, c.marker.Archive)
-			}
-		}
-	}
-	if len(archives) != 1 {
-		return ""
-	}
-	return archives[0]
 }

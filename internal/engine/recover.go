@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -54,6 +55,7 @@ func (e *Engine) Recover(ctx context.Context, progress client.ProgressFunc) (rep
 	if err := e.followFile(ctx); err != nil {
 		return report, err
 	}
+	a.Fleet.RetryLogins()
 	if err := e.enrol(ctx); err != nil {
 		return report, err
 	}
@@ -82,6 +84,9 @@ func (e *Engine) Recover(ctx context.Context, progress client.ProgressFunc) (rep
 		return report, err
 	} else if err != nil {
 		report.Notes = append(report.Notes, "The stores could not be told of the recovery: "+err.Error()+".")
+	}
+	if err := e.ageScratch(ctx); err != nil {
+		return report, err
 	}
 	e.wake()
 	err = a.DB.View(ctx, func(r *metadb.Reader) { e.assessRecovery(r, &report) })
@@ -136,7 +141,9 @@ func (e *Engine) enrol(ctx context.Context) error {
 		}
 	}
 	if len(rows) == 0 && facts.Archive == "" {
-		facts.Archive = e.archiveOfPools(ctx)
+		var ofPools []string
+		facts.Archive, ofPools = e.archiveOfPools(ctx)
+		reasons = append(reasons, ofPools...)
 	}
 	if len(rows) == 0 && (facts.Archive == "" || len(cfg.Pools) == 0) {
 		return e.awaitNodes(ctx, cfg, fmt.Errorf("no store could be read (%s)", strings.Join(reasons, "; ")))
@@ -144,6 +151,9 @@ func (e *Engine) enrol(ctx context.Context) error {
 	return e.archive.DB.Update(ctx, func(tx *metadb.Tx) {
 		for _, row := range rows {
 			register(tx, row)
+			c, _ := cfg.Store(row.Name)
+			seal, _ := fleet.SealOf(c, facts.Archive) // its marker has just accepted the key
+			fleet.Seal(tx, c, row.Marker, seal)
 		}
 		for _, s := range tx.Stores() {
 			tx.ChangeStore(s.ID, func(s *metadb.Store) { s.Unread = true })
@@ -190,6 +200,10 @@ func followSetup(tx *metadb.Tx, cfg *config.Config) {
 	tx.ChangeFacts(func(f *metadb.Facts) {
 		f.Forgotten = slices.Compact(slices.Sorted(slices.Values(slices.Concat(f.Forgotten, setup.Forgotten))))
 		f.InheritRules = !cfg.HasRules
+		if f.Seals == nil {
+			f.Seals = map[string]string{}
+		}
+		maps.Copy(f.Seals, setup.Seals)
 	})
 	for _, listed := range setup.Stores {
 		known := tx.Stores()

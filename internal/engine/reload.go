@@ -44,7 +44,9 @@ func (e *Engine) Reload(ctx context.Context) error {
 	if err == nil {
 		err = e.configure(context.WithoutCancel(ctx), cfg, true)
 	}
-	e.file.refused = err
+	if e.file.refused = err; err == nil {
+		e.archive.Fleet.RetryLogins()
+	}
 	e.file.restricts = err != nil && cfg != nil && slices.ContainsFunc(cfg.Rules, func(r policies.Rule) bool { return len(r.Stores) > 0 }) &&
 		!slices.EqualFunc(cfg.Rules, old.Rules, func(a, b policies.Rule) bool {
 			return slices.Equal(a.Match, b.Match) && slices.Equal(a.Stores, b.Stores)

@@ -20,6 +20,9 @@ import (
 // beginAfresh is begin for a user who wants every store asked again.
 func (e *Engine) beginAfresh(ctx context.Context) (*fleet.View, error) {
 	e.archive.Fleet.ForgiveStalls()
+	if !isBackground(ctx) {
+		e.archive.Fleet.RetryLogins()
+	}
 	if err := e.begin(ctx, fleet.Thorough); err != nil {
 		return nil, err
 	}

@@ -25,6 +25,13 @@ const (
 
 // relieve marks the copies that have to leave their stores: the old and, where room is short, others.
 func (e *Engine) relieve(ctx context.Context) error {
+	if err := e.ageScratch(ctx); err != nil {
+		return err
+	}
+	return gc.Relieve(ctx, e.archive)
+}
+
+func (e *Engine) ageScratch(ctx context.Context) error {
 	v, err := e.archive.Fleet.View(ctx)
 	if err != nil {
 		return err
@@ -40,7 +47,7 @@ func (e *Engine) relieve(ctx context.Context) error {
 		}
 		e.aged.Store(m.Marker, v.Now)
 	}
-	return gc.Relieve(ctx, e.archive)
+	return nil
 }
 
 // age marks a scratch store's old copies to leave. No copy outlasts the marker,
@@ -149,7 +156,12 @@ func scratchNotes(s *archive.Survey) (notes []string) {
 	for id := range s.Scratch.All() {
 		m := s.Member(id)
 		unmarked := func(g metadb.Group) bool { return !g.Journal && len(g.Demands) > 0 && (g.Good &^ g.Leaving).Has(id) }
-		if cmp.Or(m.Marked, m.History.Since).Before(s.DueBefore(m)) && slices.ContainsFunc(s.Groups, unmarked) {
+		if !slices.ContainsFunc(s.Groups, unmarked) {
+			continue
+		}
+		if s.PastPurge(m) {
+			notes = append(notes, m.Name+" is past its purge_after, so its copies no longer count; run `gemsctl repair`, or keep gemsd running.")
+		} else if cmp.Or(m.Marked, m.History.Since).Before(s.DueBefore(m)) {
 			notes = append(notes, m.Name+" has copies that its site will soon purge; run `gemsctl repair`, or keep gemsd running.")
 		}
 	}

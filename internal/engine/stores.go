@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -45,6 +46,7 @@ func (e *Engine) Init(ctx context.Context) (report client.InitReport, err error)
 	if err := e.followFile(ctx); err != nil {
 		return report, err
 	}
+	e.archive.Fleet.RetryLogins()
 	cfg := e.archive.Fleet.Config()
 	if err := e.checkRules(ctx, cfg); err != nil {
 		return report, err
@@ -139,6 +141,11 @@ func (e *Engine) found(ctx context.Context, cfg *config.Config) (string, error) 
 			return "", client.Errorf(client.CodeUsage, "store %q holds an archive already; run `gemsctl recover` to rebuild its catalog, or name an empty place", c.Name)
 		}
 	}
+	for _, pool := range cfg.Pools {
+		if err := checkUnused(ctx, e.archive.Fleet.Open, pool); err != nil {
+			return "", err
+		}
+	}
 	id := newID()
 	return id, e.archive.ChangeFacts(ctx, func(f *metadb.Facts) { f.Archive, f.Catalog, f.Last = id, newID(), journal.Version{Epoch: 1} })
 }
@@ -168,14 +175,19 @@ func (e *Engine) adopt(ctx context.Context, v *fleet.View, c config.Store, force
 	default:
 		row.Unread = true
 	}
-	if err != nil || slices.Contains(facts.Forgotten, marker.Store) {
-		row.Marker = newID()
-		if err := fleet.Mark(ctx, e.archive.Fleet.Stranger(c.Name), facts.Archive, row.Marker); err != nil {
+	unmarked := err != nil || slices.Contains(facts.Forgotten, marker.Store)
+	seal, err := v.CheckSeal(c, facts.Archive)
+	if err != nil {
+		return err
+	}
+	if unmarked {
+		if row.Marker, err = mark(ctx, v, e.archive.Fleet.Stranger(c.Name), c, facts.Archive, seal); err != nil {
 			return err
 		}
 	}
 	registered := true
 	err = e.archive.DB.Update(ctx, func(tx *metadb.Tx) {
+		fleet.Seal(tx, c, row.Marker, seal)
 		if old, unknown := v.Named(c.Name); unknown == nil {
 			tx.LoseStore(old.ID)
 			tx.ChangeStore(old.ID, func(s *metadb.Store) { *s = row })
@@ -256,7 +268,7 @@ func (e *Engine) replaceStore(ctx context.Context, v *fleet.View, c config.Store
 	}
 	// An audit rereads what a purge has spared, and counts it again.
 	audit, err := auditor.Run(ctx, e.archive, auditor.Options{Stores: policies.Only(m.ID), Progress: client.NoProgress})
-	return fmt.Sprintf("%s is adopted again, with the %s that survived. `gemsctl repair` replaces the rest, or gemsd does.", c.Name, humanize.Bytes(uint64(audit.VerifiedBytes))), err
+	return fmt.Sprintf("%s is adopted again, with the %s that survived. `gemsctl repair` replaces the rest, or gemsd does.", c.Name, humanize.Bytes(uint64(audit.VerifiedBytes))), cmp.Or(err, e.ageScratch(ctx))
 }
 
 func (e *Engine) forget(ctx context.Context, m fleet.Member, req client.StoreRequest) (string, error) {

@@ -25,7 +25,7 @@ type Opener func(config.Store) (store.Store, error)
 // Fleet is the stores of one archive.
 type Fleet struct {
 	db   *metadb.DB
-	open Opener
+	Open Opener
 	now  func() time.Time
 	log  zerolog.Logger
 	// Returned is signalled when an unreachable store answers again.
@@ -60,7 +60,7 @@ type backend struct {
 
 // New returns a Fleet. Configure has to be called before anything else.
 func New(db *metadb.DB, open Opener, now func() time.Time, log zerolog.Logger) *Fleet {
-	f := &Fleet{db: db, open: open, now: now, log: log, Returned: make(chan struct{}, 1)}
+	f := &Fleet{db: db, Open: open, now: now, log: log, Returned: make(chan struct{}, 1)}
 	f.life, f.end = context.WithCancel(context.Background())
 	return f
 }
@@ -92,7 +92,7 @@ func (f *Fleet) configure(cfg *config.Config, strict bool) error {
 		if old := f.backends[s.Name]; old != nil && old.config == s {
 			backends[s.Name] = old
 		} else if !s.Unconfirmed {
-			opened, err := f.open(s)
+			opened, err := f.Open(s)
 			if err != nil && strict {
 				return err
 			}

@@ -29,7 +29,7 @@ func (f *Fleet) seat(row metadb.Store) (c config.Store) {
 	}
 	f.unseat(row.Name)
 	if c.Name != "" && !c.Unconfirmed {
-		opened, err := f.open(c)
+		opened, err := f.Open(c)
 		f.backends[c.Name] = &backend{config: c, store: opened, unopened: err}
 	}
 	return c
@@ -50,8 +50,8 @@ func (f *Fleet) Unseat(name string) {
 }
 
 // Visit links to a server that is not a member yet, until leave is called.
-func (f *Fleet) Visit(c config.Store) (link *transfer.Link, leave func(), err error) {
-	opened, err := f.open(c)
+func (open Opener) Visit(c config.Store) (link *transfer.Link, leave func(), err error) {
+	opened, err := open(c)
 	if err != nil {
 		return nil, nil, err
 	}

@@ -186,6 +186,21 @@ func (f *Fleet) ForgiveStalls() {
 	}
 }
 
+// RetryLogins ends the waits that follow refused logins, for a person who may have put things right.
+func (f *Fleet) RetryLogins() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for _, b := range f.backends {
+		inner := b.store
+		if encoder, ok := inner.(store.Encoder); ok {
+			inner = encoder.Unwrap()
+		}
+		if waiting, ok := inner.(interface{ RetryLogin() }); ok {
+			waiting.RetryLogin()
+		}
+	}
+}
+
 // RetryRefusals tries whether the stores that refused writes take them again.
 func (f *Fleet) RetryRefusals(ctx context.Context, v *View) error {
 	for _, link := range v.Links(v.Refusing & v.Reachable &^ v.Paused) {

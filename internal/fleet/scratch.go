@@ -1,12 +1,14 @@
 package fleet
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
 	"github.com/dustin/go-humanize"
 
 	"github.com/gems-archive/gems/internal/config"
+	"github.com/gems-archive/gems/policies"
 )
 
 // noMarker explains a store whose marker is gone.
@@ -31,6 +33,24 @@ func days(d time.Duration) string {
 // DueBefore is the time before which whatever was written to a scratch store has
 // to be replaced. The last third of its life is left for that.
 func (v *View) DueBefore(m Member) time.Time { return v.Now.Add(-m.Config.PurgeAfter / 3 * 2) }
+
+// PurgedBefore is the time before which whatever was written to a scratch store may be gone.
+func (v *View) PurgedBefore(m Member) time.Time { return v.Now.Add(-m.Config.PurgeAfter) }
+
+// PastPurge reports whether a scratch store's marker, without which no copy counts, may be gone.
+func (v *View) PastPurge(m Member) bool {
+	marked := cmp.Or(m.Marked, m.History.Since)
+	return m.Config.PurgeAfter > 0 && !marked.IsZero() && marked.Before(v.PurgedBefore(m))
+}
+
+// WhyOverdue explains the copies on these scratch stores that no longer count.
+func (v *View) WhyOverdue(stores policies.Set) (text string) {
+	for id := range stores.All() {
+		m := v.Member(id)
+		text += fmt.Sprintf(", not counting %s, which purges files after %s and may do so at any moment", m.Name, days(m.Config.PurgeAfter))
+	}
+	return text
+}
 
 const (
 	// blobFolders is how many folders blobs/ can have.

@@ -32,6 +32,7 @@ type View struct {
 	Config  *config.Config
 	Now     time.Time
 	Members []Member
+	seals   map[string]string
 }
 
 // View looks at the stores as the catalog has them now.
@@ -39,10 +40,10 @@ func (f *Fleet) View(ctx context.Context) (*View, error) { return metadb.Get(ctx
 
 // ViewIn is View within a transaction.
 func (f *Fleet) ViewIn(r *metadb.Reader) *View {
-	rows := r.Stores()
+	rows, seals := r.Stores(), r.Seals()
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	v := &View{Config: f.config, Now: f.now()}
+	v := &View{Config: f.config, Now: f.now(), seals: seals}
 	v.Rules = f.config.Rules
 	for _, row := range rows {
 		m, medium := Member{Store: row}, int64(0)
@@ -51,6 +52,9 @@ func (f *Fleet) ViewIn(r *metadb.Reader) *View {
 		}
 		if b := f.backends[row.Name]; b != nil && b.unopened != nil {
 			m.DownSince, m.DownReason = cmp.Or(m.DownSince, v.Now), b.unopened.Error()
+		} else if err := encodingChanged(m.Config, seals[sealName(m.Config, row.Marker)]); b != nil && err != nil {
+			// Its marker is not asked: the owner could write one that invites plain text.
+			m.DownSince, m.DownReason = cmp.Or(m.DownSince, v.Now), err.Error()
 		} else if b != nil {
 			if b.link == nil || b.link.ID != row.ID {
 				b.link = Connect(row.ID, b.config, b.store)
@@ -226,6 +230,8 @@ func (v *View) Obstacles(h policies.Holding) string {
 			continue
 		}
 		switch state, why := v.State(m); {
+		case state == client.StoreFull && why == m.Refusal:
+			reasons = append(reasons, fmt.Sprintf("%s is full or read-only (%s)", m.Name, why))
 		case state != client.StoreOK:
 			reasons = append(reasons, fmt.Sprintf("%s is %s (%s)", m.Name, state, why))
 		case v.Expiring.Has(m.ID) && v.Ageing(h) != 0:
@@ -236,12 +242,21 @@ func (v *View) Obstacles(h policies.Holding) string {
 			reasons = append(reasons, m.Name+" has too little room (free some space there, raise its capacity or add a store)")
 		}
 	}
+	for _, pool := range v.Config.Pools {
+		names := func(r policies.Rule) bool {
+			return slices.Contains(r.Stores, pool.Name) && slices.ContainsFunc(h.Demands, func(d policies.Demand) bool { return d.Rule == r.Name })
+		}
+		if members := v.MembersOf(pool.Name); slices.ContainsFunc(v.Rules, names) && (members == 0 || len(reasons) == 0 && members&^h.Good == 0) {
+			reasons = append(reasons, fmt.Sprintf("pool %s has %s (`gemsctl doctor` says whether more can join)", pool.Name, Count(members.Len(), "member", "members")))
+		}
+	}
 	if len(reasons) == 0 {
 		reasons = append(reasons, "no other store is allowed or adds a site; add a store and run `gemsctl init`, or change the rule")
 	}
 	for id := range v.Ageing(h).All() {
-		m := v.Member(id)
-		reasons = append(reasons, fmt.Sprintf("%s purges files after %s, and two thirds of that have passed", m.Name, days(m.Config.PurgeAfter)))
+		if m := v.Member(id); !v.PastPurge(m) {
+			reasons = append(reasons, fmt.Sprintf("%s purges files after %s, and at least two thirds of that have passed", m.Name, days(m.Config.PurgeAfter)))
+		}
 	}
 	return strings.Join(reasons, "; ")
 }

@@ -86,6 +86,9 @@ type Setup struct {
 	Stores []Store        `json:"stores"`
 	// Forgotten holds the ids of stores that were given up or replaced.
 	Forgotten []string `json:"forgotten,omitempty"`
+	// Seals has "plain" or the key's fingerprint for each pool, under its name and
+	// a slash, and the fingerprint for each encrypted store, under its id.
+	Seals map[string]string `json:"seals,omitempty"`
 }
 
 // Store ties a store's name to the id in its marker.

@@ -43,6 +43,15 @@ func CheckKey(file string) error {
 	return err
 }
 
+// Fingerprint tells one key from another within an archive, and reveals nothing of it.
+func Fingerprint(file, archive string) (string, error) {
+	k, err := loadKey(file)
+	if err != nil {
+		return "", err
+	}
+	return k.check(marker{Archive: archive}), nil
+}
+
 // loadKey never quotes the file's contents.
 func loadKey(file string) (*key, error) {
 	text, err := readKeyFile(file)

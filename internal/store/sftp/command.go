@@ -121,6 +121,8 @@ func (p *process) explain(cause error) error {
 		return denial{fmt.Errorf("the host key of %s is unknown or revoked; run the ssh_command by hand, and accept the key once the server's administrator confirms it", p.address)}
 	case mentions(said, "permission denied (", "too many authentication failures"):
 		return denial{fmt.Errorf("%s refused the login; make the ssh_command work without a prompt, with a key, an agent or a shared connection that is already open", p.address)}
+	case mentions(said, "subsystem request failed"):
+		return fmt.Errorf("ssh_command ended with %.200q; leave the host out of the command, since gems adds it, and check that the server offers SFTP", last)
 	case last != "":
 		return fmt.Errorf("ssh_command ended with %.200q; run it by hand to see more", last)
 	}

@@ -3,6 +3,7 @@ package sftp
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"sync"
 	"time"
@@ -157,6 +158,7 @@ func (p *pool) add() *connection {
 		}
 		p.failed, p.denied = time.Now(), nil
 		if _, denied := errors.AsType[denial](c.err); denied {
+			c.err = fmt.Errorf("%w (gemsd waits up to %.0f minutes between tries, and `gemsctl audit` tries at once)", c.err, longestPause.Minutes())
 			p.denied, p.deniedWith, p.pause = c.err, credentials, min(max(2*p.pause, firstPause), longestPause)
 		}
 		p.retire(c)

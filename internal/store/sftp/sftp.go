@@ -95,6 +95,13 @@ func New(o Options) (*Store, error) {
 // Close ends the connections, each once its calls have. A later call dials again.
 func (s *Store) Close() { s.pool.close() }
 
+// RetryLogin lets the next call log in, however lately that was refused.
+func (s *Store) RetryLogin() {
+	s.pool.mu.Lock()
+	defer s.pool.mu.Unlock()
+	s.pool.denied = nil
+}
+
 // path is where a name is on the server.
 func (s *Store) path(name string) string { return path.Join(s.root, name) }
 
