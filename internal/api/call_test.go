@@ -82,7 +82,11 @@ func TestEveryMethodRoundTrips(t *testing.T) {
 				}
 			}
 			wantReply := reflect.New(method.Type.Out(0)).Elem()
-			fill(random, wantReply)
+			if method.Type.NumOut() == 2 {
+				fill(random, wantReply)
+			} else if failure != nil {
+				wantReply.Set(reflect.ValueOf(failure)) // The error is all that the method returns.
+			}
 
 			d := start(t, fake{answer: func(ctx context.Context, name string, req, reply any, progress client.ProgressFunc) error {
 				if name != method.Name || !reflect.DeepEqual(req, wantReq) || client.Caller(ctx) != me.Username {
@@ -91,12 +95,14 @@ func TestEveryMethodRoundTrips(t *testing.T) {
 				for _, p := range wantSteps {
 					progress(p)
 				}
-				reflect.ValueOf(reply).Elem().Set(wantReply)
+				if reply != nil {
+					reflect.ValueOf(reply).Elem().Set(wantReply)
+				}
 				return failure
 			}})
 			got := reflect.ValueOf(d.Remote).MethodByName(method.Name).Call(args)
-			if !reflect.DeepEqual([]any{got[0].Interface(), got[1].Interface(), seen}, []any{wantReply.Interface(), failure, wantSteps}) {
-				t.Errorf("%s = %+v, %v after %v; want %+v, %v", method.Name, got[0], got[1], seen, wantReply, failure)
+			if !reflect.DeepEqual([]any{got[0].Interface(), got[len(got)-1].Interface(), seen}, []any{wantReply.Interface(), failure, wantSteps}) {
+				t.Errorf("%s = %+v, %v after %v; want %+v, %v", method.Name, got[0], got[len(got)-1], seen, wantReply, failure)
 			}
 			d.stop()
 		}

@@ -18,7 +18,7 @@ import (
 )
 
 // turnWait is how long a piece waits for those before it while nothing is being sent.
-const turnWait = 5 * time.Second
+const turnWait = 3 * time.Second
 
 var errOutOfTurn = errors.New("the next piece is held up behind later ones")
 
