@@ -19,12 +19,24 @@ const zoneShift = 401*24*time.Hour + 91*time.Minute
 // yesterday, so that the times of inputs read as they did, and then leaps ahead.
 func shiftedZone(now time.Time) []byte {
 	const names = "UTC\x00"
-	zone := append([]byte("TZif"), make([]byte, 16)...)
-	// No indicators or leap seconds, one transition, and two kinds of time.
-	for _, count := range []uint32{0, 0, 0, 1, 2, uint32(len(names))} {
-		zone = binary.BigEndian.AppendUint32(zone, count)
+	// Python looks at one second of each half year as it starts, and refuses a zone
+	// that is days ahead then. Those seconds stay in UTC.
+	const halfYear = (365*24 + 6) * 3600 / 2
+	leaps := []int64{now.Add(-24*time.Hour).Unix() | 1}
+	for second := (leaps[0]/halfYear + 1) * halfYear; len(leaps) < 8; second += halfYear {
+		leaps = append(leaps, second, second+1)
 	}
-	zone = append(binary.BigEndian.AppendUint32(zone, uint32(now.Add(-24*time.Hour).Unix())), 1)
+	zone := append([]byte("TZif"), make([]byte, 16)...)
+	// No indicators or leap seconds, and two kinds of time.
+	for _, count := range []int{0, 0, 0, len(leaps), 2, len(names)} {
+		zone = binary.BigEndian.AppendUint32(zone, uint32(count))
+	}
+	for _, second := range leaps {
+		zone = binary.BigEndian.AppendUint32(zone, uint32(second))
+	}
+	for i := range leaps {
+		zone = append(zone, byte(1-i%2))
+	}
 	for _, offset := range []time.Duration{0, zoneShift} {
 		zone = append(binary.BigEndian.AppendUint32(zone, uint32(offset.Seconds())), 0, 0)
 	}

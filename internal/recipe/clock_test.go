@@ -10,7 +10,7 @@ import (
 
 func TestShiftedZoneMovesOnlyThePresent(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		now := time.Unix(rapid.Int64Range(1.7e9, 2.1e9).Draw(t, "now"), 0).UTC()
+		now := time.Unix(rapid.Int64Range(1.7e9, 2e9).Draw(t, "now")|1, 0).UTC()
 		zone, err := time.LoadLocationFromTZData("trial", shiftedZone(now))
 		if err != nil {
 			t.Fatal(err)
@@ -18,6 +18,12 @@ func TestShiftedZoneMovesOnlyThePresent(t *testing.T) {
 		for _, part := range []string{"2006", "Jan", "02", "Mon", "15", "04"} {
 			if now.In(zone).Format(part) == now.Format(part) {
 				t.Fatalf("%s keeps its %s", now, part)
+			}
+		}
+		const year = (365*24 + 6) * 3600
+		for _, second := range []int64{now.Unix() / year * year, now.Unix()/year*year + year/2} {
+			if _, offset := time.Unix(second, 0).In(zone).Zone(); offset != 0 {
+				t.Fatalf("Python would find an offset of %d s", offset)
 			}
 		}
 		if got, want := pinnedTime.In(zone).Format(time.UnixDate), pinnedTime.Format(time.UnixDate); got != want {

@@ -80,7 +80,7 @@ func (w *Workshop) currentBench(ctx context.Context) (*bench, error) {
 // ExecutorOptions says how a configuration runs commands, and what they must never reach.
 func ExecutorOptions(cfg *config.Config) executor.Options {
 	r := cfg.Recipes
-	hidden := []string{cfg.StateDir, cfg.Socket(), cfg.File, r.Scratch}
+	hidden := append(cfg.ServiceSecrets(), cfg.StateDir, cfg.Socket(), cfg.File, r.Scratch)
 	for _, s := range cfg.Stores {
 		if hidden = append(hidden, s.KeyFile, s.IdentityFile); s.Kind == config.KindDir {
 			hidden = append(hidden, s.URL)
