@@ -267,6 +267,10 @@ func (w *walker) unknownKey(key, val *yaml.Node, in place, valid []string) {
 	case isNull(val) && distance(word, closest) > 2 && (strings.HasPrefix(in.key, "stores") || in.key == "notify"):
 		in.line = at.line
 		w.failf(in, "unknown key with no value; put quotes round a value that holds a comma")
+	case strings.HasPrefix(strings.ToLower(word), "pass") && slices.Contains(valid, "identity_file"):
+		w.failf(at, "gems takes no passwords; SFTP logs in with identity_file or ssh-agent, and S3 with access_key and secret_key")
+	case !resembles(word, closest):
+		w.failf(at, "unknown key; valid here: %s", strings.Join(valid, ", "))
 	default:
 		w.failf(at, "unknown key; did you mean %q? Valid here: %s", closest, strings.Join(valid, ", "))
 	}
@@ -275,6 +279,9 @@ func (w *walker) unknownKey(key, val *yaml.Node, in place, valid []string) {
 func distance(a, b string) int {
 	return levenshtein.ComputeDistance(strings.ToLower(a), strings.ToLower(b))
 }
+
+// resembles reports whether a word could be a slip for a choice.
+func resembles(word, choice string) bool { return distance(word, choice) <= max(len(choice)/2, 2) }
 
 // nearest returns the choice that word most resembles. There must be one.
 func nearest(word string, choices []string) string {

@@ -18,9 +18,11 @@ const s3Scheme = "s3://"
 var (
 	urlScheme  = regexp.MustCompile(`^([A-Za-z][A-Za-z0-9+.-]*)://`)
 	regionText = regexp.MustCompile(`^[\w.:-]+$`)
+	scpForm    = regexp.MustCompile(`^([^/:@]+@[^/:]+:|[^/:]{3,}:[/~])`)
 	userInfo   = regexp.MustCompile(`^[^/]*(@|:.*@)`)
 
 	errCredentials = errors.New("credentials do not belong in a URL; give them as access_key and secret_key, or in $AWS_ACCESS_KEY_ID and $AWS_SECRET_ACCESS_KEY")
+	errSSHForm     = errors.New("write a folder on an SSH server as sftp://user@host/path, or sftp://user@host/~/path within the home folder")
 	errNotAStore   = errors.New("a store is a folder (/mnt/disk/gems) or a bucket (s3://bucket/prefix), or is at sftp://user@host/path, chirp://host/path or gems://node; an S3 server's address goes in endpoint")
 )
 
@@ -30,6 +32,9 @@ func (r resolver) storeURL(text string) (string, error) {
 	rest := text[len(prefix):]
 	switch scheme := strings.ToLower(prefix); scheme {
 	case "":
+		if scpForm.MatchString(text) {
+			return "", errSSHForm
+		}
 		if first, _, _ := strings.Cut(text, "/"); strings.Contains(first, ":") || strings.HasPrefix(text, `\\`) {
 			return "", errNotAStore
 		}
@@ -40,6 +45,8 @@ func (r resolver) storeURL(text string) (string, error) {
 			return "", errors.New("write a file URL as file:///absolute/path, or give the plain path")
 		}
 		return r.path(dir)
+	case "ssh://", "scp://":
+		return "", errSSHForm
 	case s3Scheme:
 		return bucketURL(rest)
 	case nodeScheme:

@@ -172,6 +172,9 @@ func oneOf(choices ...string) func(string) (string, error) {
 		if word := strings.ToLower(strings.TrimSpace(text)); slices.Contains(choices, word) {
 			return word, nil
 		}
+		if !resembles(text, nearest(text, choices)) {
+			return "", fmt.Errorf("%.40q is not one of %s; choose one of those", text, strings.Join(choices, ", "))
+		}
 		return "", fmt.Errorf("%.40q is not one of %s; did you mean %q?", text, strings.Join(choices, ", "), nearest(text, choices))
 	}
 }
