@@ -100,6 +100,7 @@ linters:
             - github.com/gems-archive/gems/internal/transfer
             - github.com/gems-archive/gems/metadb
             - github.com/gems-archive/gems/internal/fleet
+            - github.com/gems-archive/gems/internal/desk
           deny:
             - {pkg: github.com/gems-archive/gems, desc: archive lies below the roles}
         fleet:

@@ -15,6 +15,7 @@ type Service interface {
 	NodeService
 	LinkService
 	RouteService
+	WorkflowService
 
 	// Init creates the catalog and marks every store that it has never seen.
 	Init(ctx context.Context) (InitReport, error)
@@ -96,7 +97,7 @@ func NoProgress(Progress) {}
 type callerKey struct{}
 
 // WithCaller records who is asking, for the log. The daemon sets it from the
-// socket's peer, never from what a client says.
+// socket's peer or the token, never from what a client says.
 func WithCaller(ctx context.Context, caller string) context.Context {
 	return context.WithValue(ctx, callerKey{}, caller)
 }

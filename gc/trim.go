@@ -28,8 +28,8 @@ func (v volume) String() string {
 type trimPlan struct {
 	groups []metadb.Group
 	total  volume
-	// surplus says whether surplus copies go too.
-	surplus bool
+	// surplus and spare say whether such copies go too.
+	surplus, spare bool
 }
 
 // planTrim adds the plan to the report, and holds it to the cap.
@@ -37,8 +37,9 @@ func (p *pass) planTrim(s *archive.Survey) trimPlan {
 	var live, surplus volume
 	for _, g := range s.Groups {
 		if len(g.Demands) > 0 && !g.Journal {
-			live.add(g, g.Good)
-			surplus.add(g, s.Trim(g.Holding, g.MeanSize()).Surplus)
+			t := s.Trim(g.Holding, g.MeanSize())
+			live.add(g, g.Good&^(g.Spare&t.All()))
+			surplus.add(g, t.Surplus)
 		}
 	}
 	share := max(float64(surplus.copies)/float64(max(live.copies, 1)), float64(surplus.bytes)/float64(max(live.bytes, 1)))
@@ -47,7 +48,7 @@ func (p *pass) planTrim(s *archive.Survey) trimPlan {
 		p.report.Capped = fmt.Sprintf("trimming %s would take %.0f%% of the live copies, and gc.max_trim is %.0f%%; check the rules, and run `gemsctl gc --yes` if they are right",
 			surplus, 100*share, 100*s.Config.GC.MaxTrim)
 	}
-	plan := trimPlan{surplus: !p.MovesOnly && !capped}
+	plan := trimPlan{surplus: !p.MovesOnly && !capped, spare: !p.MovesOnly}
 	var reasons []string
 	byReason := map[string]*volume{}
 	for _, g := range s.Groups {
@@ -74,16 +75,21 @@ func (p *pass) planTrim(s *archive.Survey) trimPlan {
 }
 
 func (plan trimPlan) victims(t policies.Trim) policies.Set {
-	if plan.surplus {
-		return t.All()
+	if !plan.surplus {
+		t.Surplus = 0
 	}
-	return t.All() &^ t.Surplus
+	if !plan.spare {
+		t.Spare = 0
+	}
+	return t.All()
 }
 
 func why(v *fleet.View, h policies.Holding, t policies.Trim, id policies.StoreID) string {
 	switch {
 	case t.Litter.Has(id):
 		return "it is damaged or unfinished, and good copies have replaced it"
+	case h.Spare.Has(id):
+		return "it was made for a reader on that node, and the rule is met without it"
 	case v.Draining.Has(id):
 		return "the store is being drained"
 	case t.Shed.Has(id):

@@ -26,6 +26,7 @@ type Copy struct {
 	Store   policies.StoreID
 	State   CopyState
 	Leaving bool
+	Spare   bool
 	Size    int64
 	// Verified is when its bytes were last written or found good.
 	Verified time.Time
@@ -37,10 +38,10 @@ func (r *Reader) copies(where string, args ...any) []Copy {
 	var copies []Copy
 	var c Copy
 	var verified, cold int64
-	r.each(`SELECT blob, store, state, leaving, size, verified, cold FROM copies WHERE `+where, args, func() {
+	r.each(`SELECT blob, store, state, leaving, spare, size, verified, cold FROM copies WHERE `+where, args, func() {
 		c.Verified, c.Cold = moment(verified), moment(cold)
 		copies = append(copies, c)
-	}, &c.Blob, &c.Store, &c.State, &c.Leaving, &c.Size, &verified, &cold)
+	}, &c.Blob, &c.Store, &c.State, &c.Leaving, &c.Spare, &c.Size, &verified, &cold)
 	return copies
 }
 
@@ -88,6 +89,13 @@ const upsertCopy = `INSERT INTO copies (blob, store, state, size, verified)
 func (tx *Tx) IntendCopy(id BlobID, store policies.StoreID) {
 	tx.exec(upsertCopy+`UPDATE SET state = ?3 WHERE state = 'missing'`, id, store, Unsure, 0)
 	tx.recount(id)
+}
+
+// IntendSpare is IntendCopy for a reader's sake. A copy that replaces one of the rule's is not spare.
+func (tx *Tx) IntendSpare(b Blob, store policies.StoreID) {
+	if tx.IntendCopy(b.ID, store); !(b.Missing | b.Corrupt | b.Unreadable).Has(store) {
+		tx.exec(`UPDATE copies SET spare = 1 WHERE blob = ? AND store = ?`, b.ID, store)
+	}
 }
 
 // SetCopy records a copy's state. A good one was verified just now.

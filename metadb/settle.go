@@ -124,6 +124,9 @@ func (tx *Tx) regroup(id BlobID, filesChanged bool) bool {
 		if c.Leaving {
 			h.Leaving |= policies.Only(c.Store)
 		}
+		if c.Spare {
+			h.Spare |= policies.Only(c.Store)
+		}
 	}
 	holding := tx.encode(h)
 	group := scalar[GroupID](tx.Reader, `SELECT id FROM groups WHERE holding = ?`, holding)

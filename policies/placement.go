@@ -24,6 +24,8 @@ type Holding struct {
 	Boosted bool `json:"boosted,omitzero"`
 
 	Good Set `json:"good,omitzero"`
+	// Spare copies were made for a reader. They count like others, and are the first to go.
+	Spare Set `json:"spare,omitzero"`
 	// Leaving copies are good, but their store wants them moved.
 	Leaving    Set `json:"leaving,omitzero"`
 	Missing    Set `json:"missing,omitzero"`

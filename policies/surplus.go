@@ -13,6 +13,8 @@ type Trim struct {
 	Shed Set
 	// Surplus copies are more than any demand needs, or on a store that none allows.
 	Surplus Set
+	// Spare is the surplus that was made for readers. On a store past SpareAbove it counts as Moved.
+	Spare Set
 	// Litter is corrupt or half-made copies that good ones have replaced.
 	Litter Set
 	// Keep has to be reread before anything is deleted.
@@ -20,7 +22,7 @@ type Trim struct {
 }
 
 // All is every copy that may go.
-func (t Trim) All() Set { return t.Moved | t.Shed | t.Surplus | t.Litter }
+func (t Trim) All() Set { return t.Moved | t.Shed | t.Surplus | t.Spare | t.Litter }
 
 // Trim finds the copies that no demand needs. Only good copies in reach count
 // as keepers, and a paused store is neither trimmed nor relied on.
@@ -39,6 +41,7 @@ func (w *World) Trim(h Holding, size int64) Trim {
 		return cmp.Or(
 			first(!permitted.Has(a), !permitted.Has(b)),
 			first(leaving.Has(a), leaving.Has(b)),
+			first(h.Spare.Has(a), h.Spare.Has(b)),
 			first(w.Scratch.Has(a), w.Scratch.Has(b)),
 			first(w.Stores[a].Priced, w.Stores[b].Priced),
 			first(w.Volunteered.Has(a), w.Volunteered.Has(b)),
@@ -53,7 +56,7 @@ func (w *World) Trim(h Holding, size int64) Trim {
 		case leaving.Has(id) && w.Satisfied(h, rest):
 			t.Moved |= Only(id)
 		case !leaving.Has(id) && (!permitted.Has(id) && w.Satisfied(h, rest) || w.Satisfied(h, rest&permitted&^leaving)):
-			t.Surplus |= Only(id)
+			w.addSurplus(&t, h, id)
 		case h.Leaving.Has(id) && w.sheds(h, size, id, rest):
 			t.Shed |= Only(id)
 		default:
@@ -66,6 +69,17 @@ func (w *World) Trim(h Holding, size int64) Trim {
 	}
 	t.Keep = keep
 	return t
+}
+
+func (w *World) addSurplus(t *Trim, h Holding, id StoreID) {
+	switch {
+	case !h.Spare.Has(id):
+		t.Surplus |= Only(id)
+	case w.Stores[id].Fullness(0) > SpareAbove:
+		t.Moved |= Only(id)
+	default:
+		t.Spare |= Only(id)
+	}
 }
 
 // sheds reports whether a copy may go without replacement: its store is

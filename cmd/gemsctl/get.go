@@ -12,6 +12,7 @@ import (
 func (a *app) getCommand() *cobra.Command {
 	var opts client.DownloadOptions
 	var matching bool
+	var socket string
 	cmd := &cobra.Command{
 		Use:   "get PATH DEST",
 		Short: "Restore a file or folder",
@@ -39,11 +40,13 @@ It exits 1 if a file could not be written, and 4 if one cannot be read or rebuil
 			}
 			opts.Zone, opts.OnNote = zoneName(), a.note
 			opts.OnRebuild = func(f client.Forecast) {
-				a.warn("Rebuilding %s in %s; the expected wait is %s.", count(f.Files, "evicted file"), count(f.Steps, "step"), wait(f.WaitSeconds))
+				if f.Steps > 0 {
+					a.warn("Rebuilding %s in %s; the expected wait is %s.", count(f.Files, "evicted file"), count(f.Steps, "step"), wait(f.WaitSeconds))
+				}
 			}
 			report, err := ask(ctx, a, reading, func(ctx context.Context, svc client.Service, progress client.ProgressFunc) (client.DownloadReport, error) {
 				opts.Progress = progress
-				return client.Download(ctx, svc, path, args[len(args)-1], opts)
+				return client.Download(ctx, a.byNode(svc, socket), path, args[len(args)-1], opts)
 			})
 			a.warnFiles("not restored", report.Failed, report.MoreFailed)
 			a.warnFiles("unavailable", report.Lost, report.MoreLost)
@@ -67,6 +70,7 @@ It exits 1 if a file could not be written, and 4 if one cannot be read or rebuil
 		opts.Match, matching = text, true
 		return nil
 	})
+	nodeSocketFlag(cmd, &socket)
 	cmd.MarkFlagsMutuallyExclusive("at", "match")
 	return cmd
 }

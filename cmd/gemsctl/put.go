@@ -17,6 +17,7 @@ import (
 func (a *app) putCommand() *cobra.Command {
 	var opts client.UploadOptions
 	var pairs []string
+	var socket string
 	cmd := &cobra.Command{
 		Use:   "put SRC PATH",
 		Short: "Store a file or folder",
@@ -39,7 +40,7 @@ It exits 1 if a file was left out, and 3 if all are stored but some lack copies.
 			}
 			report, err := ask(ctx, a, need, func(ctx context.Context, svc client.Service, progress client.ProgressFunc) (client.UploadReport, error) {
 				opts.Progress, opts.OwnFolders = progress, a.ownFolders
-				return client.Upload(ctx, svc, args[0], opts)
+				return client.Upload(ctx, a.byNode(svc, socket), args[0], opts)
 			})
 			for _, own := range report.OwnFolders {
 				a.warn("left out: %s: it is a store, a key or the state folder of this archive", name(own))
@@ -58,12 +59,13 @@ It exits 1 if a file was left out, and 3 if all are stored but some lack copies.
 	}
 	flags := cmd.Flags()
 	parsedFlag(cmd, &opts.Copies, "copies", "keep `N` copies, in place of the rule's count", parsePositive)
-	flags.BoolVar(&opts.FirstCopy, "first-copy", false, "write one copy, queue the rest for repair, and exit 0")
+	flags.BoolVar(&opts.FirstCopy, "first-copy", false, "write one copy, on this machine's node if it has one, queue the rest, and exit 0")
 	flags.BoolVar(&opts.Replace, "replace", false, "let new content replace what a path holds, which is kept as a version")
 	flags.BoolVar(&opts.Checksum, "checksum", false, "reread files even if their size and time are unchanged")
 	flags.StringArrayVar(&pairs, "meta", nil, "give everything stored the metadata `KEY=VALUE`; may be repeated")
 	excludeFlag(cmd, &opts.Exclude)
 	parsedFlag(cmd, &opts.MinAge, "min-age", "skip files changed within the last `DURATION`, such as 10m", config.ParseDuration)
+	nodeSocketFlag(cmd, &socket)
 	dryRunFlag(cmd, &opts.DryRun)
 	return cmd
 }

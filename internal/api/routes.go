@@ -48,6 +48,7 @@ func (s *server) route(svc client.Service) {
 	s.routeNodes(svc)
 	s.routeLinks(svc)
 	s.routeRoutes(svc)
+	s.routeWorkflow(svc)
 }
 
 // watched routes a method that reports its progress.

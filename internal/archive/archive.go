@@ -48,6 +48,7 @@ type Archive struct {
 	// refused holds the names of objects in journal/ that proved not to be entries.
 	refused sync.Map
 	shared  sharedCommits
+	swarms  swarms
 	digests
 }
 

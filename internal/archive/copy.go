@@ -56,7 +56,7 @@ func (a *Archive) Copy(ctx context.Context, job CopyJob) error {
 		}
 		if result.good {
 			tx.ClearFailure(b.ID)
-			tx.Log(copyEvent(ctx, v, b, job.Target, d))
+			tx.Log(copyEvent(ctx, v, job, d))
 		}
 	}))
 }
@@ -69,6 +69,12 @@ func (a *Archive) intend(ctx context.Context, job CopyJob) (v *fleet.View, b met
 			v.InGrace = 0
 		}
 		b, _ = tx.Blob(job.Blob.ID)
+		if job.Readers > 0 {
+			if needed = v.TakesSpare(b.Holding, b.Size, job.Target); needed {
+				tx.IntendSpare(b, job.Target)
+			}
+			return
+		}
 		// Any store that would do confirms the hint, even if another would now do better.
 		targets := v.Targets(policies.Placement{Holding: b.Holding, Size: b.Size, Prefer: policies.Only(job.Target), Avoid: job.Avoid})
 		if needed = len(b.Demands) > 0 && slices.Contains(targets, job.Target); needed {
@@ -81,9 +87,12 @@ func (a *Archive) intend(ctx context.Context, job CopyJob) (v *fleet.View, b met
 	return v, b, err
 }
 
-func copyEvent(ctx context.Context, v *fleet.View, b metadb.Blob, target policies.StoreID, d Delivery) metadb.Event {
-	e := client.Event{Actor: client.Caller(ctx), Action: "repaired", Blob: b.Hash, Store: v.Stores[target].Name}
+func copyEvent(ctx context.Context, v *fleet.View, job CopyJob, d Delivery) metadb.Event {
+	b := job.Blob
+	e := client.Event{Actor: client.Caller(ctx), Action: "repaired", Blob: b.Hash, Store: v.Stores[job.Target].Name}
 	switch damaged, away := b.Missing|b.Corrupt|b.Unreadable, b.Good&^v.Reachable; {
+	case job.Readers > 0:
+		e.Action, e.Reason = "copied", "a user on that node read it"
 	case damaged != 0:
 		e.Reason = "its copy on " + v.List(damaged) + " was missing or damaged"
 	case away != 0:

@@ -23,7 +23,7 @@ type Parcel struct {
 func (a *Archive) Deposit(ctx context.Context, parcels []Parcel, copies int, decide func(m *Amendment, stored []metadb.Record) error) error {
 	src := &parcelSource{parcels: parcels}
 	defer src.close()
-	reply, err := a.put(ctx, client.PutOptions{Copies: copies}, src, client.NoProgress, func(p *put) error {
+	reply, err := a.put(ctx, client.PutOptions{Copies: copies}, func(p *put) error { return p.next(src) }, client.NoProgress, func(p *put) error {
 		if len(p.deposited) < len(parcels) {
 			return nil
 		}

@@ -51,11 +51,17 @@ func (a *Archive) Fetch(ctx context.Context, req client.FetchRequest, sink clien
 	return a.fetch(ctx, again, sink, func(_ errand, pieces []client.Piece) error { return sink(pieces) })
 }
 
-func (a *Archive) fetch(ctx context.Context, wanted []client.Wanted, sink client.Sink, lost func(errand, []client.Piece) error) error {
+// wishes lists the wanted files, and in order the offsets that each has already.
+func wishes(wanted []client.Wanted) ([]client.FileID, map[client.FileID][]int64) {
 	ids, have := make([]client.FileID, len(wanted)), map[client.FileID][]int64{}
 	for i, w := range wanted {
 		ids[i], have[w.ID] = w.ID, slices.Sorted(slices.Values(w.Have))
 	}
+	return ids, have
+}
+
+func (a *Archive) fetch(ctx context.Context, wanted []client.Wanted, sink client.Sink, lost func(errand, []client.Piece) error) error {
+	ids, have := wishes(wanted)
 	var records []metadb.Record
 	var blobs map[blob.Hash]metadb.Blob
 	if err := a.DB.View(ctx, func(r *metadb.Reader) {

@@ -55,11 +55,12 @@ func (a *Archive) Put(ctx context.Context, opts client.PutOptions, src client.So
 	if err := opts.Meta.Validate(); err != nil {
 		return client.PutReply{}, err
 	}
-	return a.put(ctx, opts, src, progress, nil)
+	return a.put(ctx, opts, func(p *put) error { return p.next(src) }, progress, nil)
 }
 
-// put with name set commits nothing by itself, and calls that once src has ended.
-func (a *Archive) put(ctx context.Context, opts client.PutOptions, src client.Source, progress client.ProgressFunc, name func(*put) error) (client.PutReply, error) {
+// put calls next until that returns io.EOF. With name set it commits nothing by
+// itself, and calls that at the end.
+func (a *Archive) put(ctx context.Context, opts client.PutOptions, next func(*put) error, progress client.ProgressFunc, name func(*put) error) (client.PutReply, error) {
 	v, err := a.Fleet.View(ctx)
 	if err != nil {
 		return client.PutReply{}, err
@@ -75,7 +76,7 @@ func (a *Archive) put(ctx context.Context, opts client.PutOptions, src client.So
 	err = a.writing(ctx, progress, func(w *writer) error {
 		w.ctx, w.firstCopy, w.written = lasting, opts.FirstCopy, &written
 		p.packer = w.newPacker(v, func(metadb.Blob, policies.Demand) bool { return true })
-		if err := p.receive(ctx, src); err != nil || name == nil {
+		if err := p.receive(ctx, next); err != nil || name == nil {
 			return err
 		}
 		if err := p.settle(); err != nil {
@@ -93,7 +94,7 @@ func (a *Archive) put(ctx context.Context, opts client.PutOptions, src client.So
 	return p.reply, err
 }
 
-func (p *put) receive(ctx context.Context, src client.Source) error {
+func (p *put) receive(ctx context.Context, next func(*put) error) error {
 	stop := make(chan struct{})
 	var timer sync.WaitGroup
 	timer.Go(func() {
@@ -109,7 +110,7 @@ func (p *put) receive(ctx context.Context, src client.Source) error {
 	var err error
 	for err == nil && p.going() {
 		if err = ctx.Err(); err == nil {
-			err = p.next(src)
+			err = next(p)
 			p.cut(batchFiles)
 		}
 	}
