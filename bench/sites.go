@@ -75,7 +75,13 @@ func (b *bench) stock(ctx context.Context, a *arena, k course, names []string) (
 		}
 		lots[name] = l
 	}
-	return c, lots, c.Configure(ctx, k.to...)
+	if err := errors.Join(c.Shape(), c.Configure(ctx, k.to...)); err != nil {
+		return nil, nil, err
+	}
+	began := time.Now()
+	err = c.Measure(ctx)
+	b.progress("%s: probed the links in %.1f s", a.name, time.Since(began).Seconds())
+	return c, lots, err
 }
 
 // contend times each contender in turn, each round in the opposite order to the last.
@@ -124,9 +130,6 @@ func (b *bench) contend(ctx context.Context, a *arena, k course, field ...conten
 }
 
 func (b *bench) timeMove(ctx context.Context, c *netlab.Cluster, k course, e contender, l lot) (float64, error) {
-	if err := c.Measure(ctx); err != nil {
-		return 0, err
-	}
 	if e.move == nil {
 		e.move = k.replicate
 	}

@@ -5,6 +5,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"path/filepath"
 	"slices"
@@ -99,25 +100,26 @@ func (b *bench) routes(ctx context.Context, a *arena) error {
 func (b *bench) shift(ctx context.Context, a *arena) error {
 	const widest = 10 * mb
 	k := threePaths(widest, 8*mb)
-	move := func(ctx context.Context, c *netlab.Cluster, l lot) (check func() error, err error) {
+	move := func(ctx context.Context, c *netlab.Cluster, l lot) (func() error, error) {
+		var check func() error
 		before, err := c.Received("b1")
 		if err != nil {
 			return nil, err
 		}
-		both, ctx := errgroup.WithContext(ctx)
+		both, running := errgroup.WithContext(ctx)
 		both.Go(func() error {
-			err := netlab.Await(ctx, "half has arrived", func() (bool, error) {
+			err := netlab.Await(running, "half has arrived", func() (bool, error) {
 				now, err := c.Received("b1")
 				return now-before > l.bytes()/2, err
 			})
 			return cmp.Or(err, c.SetLink("a", "b", widest/10))
 		})
 		both.Go(func() (err error) {
-			check, err = k.replicate(ctx, c, l)
+			check, err = k.replicate(running, c, l)
 			return err
 		})
-		err = both.Wait()
-		return check, err
+		// The next run starts from the mended link, and knows of it.
+		return func() error { return errors.Join(check(), c.Measure(ctx)) }, both.Wait()
 	}
 	times, err := b.contend(ctx, a, k, contender{name: nameGems, move: move},
 		contender{name: "fixed", move: move, routing: netlab.Settings{"replan": false}},

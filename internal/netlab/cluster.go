@@ -42,11 +42,11 @@ type Cluster struct {
 	running  map[string]*exec.Cmd
 }
 
-// Build compiles what a Cluster runs into a folder.
+// Build compiles what a Cluster runs into a folder. A Garbled site also needs ./garbler there.
 func Build(ctx context.Context, bin string) error {
 	const module = "github.com/gems-archive/gems/"
 	said, err := exec.CommandContext(ctx, "go", "build", "-buildvcs=false", "-o", bin+"/",
-		module+"cmd/gemsctl", module+"cmd/gemsd", module+"cmd/gemsnode", module+"internal/netlab/garbler").CombinedOutput()
+		module+"cmd/gemsctl", module+"cmd/gemsd", module+"cmd/gemsnode").CombinedOutput()
 	if err != nil {
 		return fmt.Errorf("build the programs: %w\n%s", err, said)
 	}
@@ -75,7 +75,8 @@ func Start(ctx context.Context, bin, dir string, layout Layout, settings Setting
 		}
 	}
 	c.addStores(sites)
-	if err := c.writeConfig(); err != nil {
+	// Probes would learn nothing of use while the links are unshaped.
+	if err := c.writeConfig("1kB"); err != nil {
 		return nil, err
 	}
 	// This makes the catalog, and fails to adopt the stores of nodes that have yet to join.
@@ -140,7 +141,7 @@ func (c *Cluster) addStores(names []string) {
 	}
 }
 
-func (c *Cluster) writeConfig() error {
+func (c *Cluster) writeConfig(probeBudget string) error {
 	var stores, sites []Settings
 	for _, node := range c.stores {
 		stores = append(stores, Settings{"name": node, "url": "gems://" + node, "site": c.Sites[c.hosts[node].site].Name})
@@ -151,7 +152,7 @@ func (c *Cluster) writeConfig() error {
 		}
 	}
 	config := Settings{"state_dir": c.state(Control), "site": Control, "stores": stores,
-		"nodes": Settings{"listen": c.Address(Control) + nodePort, "probe_budget": "100GB"}, "rules": []Settings{{"name": "all", "copies": 1}}}
+		"nodes": Settings{"listen": c.Address(Control) + nodePort, "probe_budget": probeBudget}, "rules": []Settings{{"name": "all", "copies": 1}}}
 	if sites != nil {
 		config["sites"] = sites
 	}
@@ -164,10 +165,11 @@ func (c *Cluster) writeConfig() error {
 }
 
 // Configure restarts gemsd with the Settings, and with the stores of these sites too.
+// From now on it probes the links.
 func (c *Cluster) Configure(ctx context.Context, sites ...string) error {
 	c.addStores(sites)
 	c.end(Control, syscall.SIGTERM)
-	if err := errors.Join(c.writeConfig(), c.startDaemon(ctx)); err != nil {
+	if err := errors.Join(c.writeConfig("100GB"), c.startDaemon(ctx)); err != nil {
 		return err
 	}
 	return c.adopt(ctx)
