@@ -16,7 +16,7 @@ const (
 	// chartFor is how long a chart is used, unless something fails.
 	chartFor = 100 * time.Millisecond
 	// headroom has a plan try one route more than a shared limit leaves room for,
-	// which is how a limit that has lifted is noticed.
+	// unless the limit has just been met. That is how one that has lifted is noticed.
 	headroom = 1.1
 )
 
@@ -137,10 +137,14 @@ func (m *monitor) draw(sites map[mesh.Name]string, margin float64) (chart route.
 	defer m.mu.Unlock()
 	now := m.now()
 	limit := func(k key) float64 {
-		if g := m.gauges[k]; now.Sub(g.measured) < limitHolds {
+		switch g := m.gauges[k]; {
+		case now.Sub(g.measured) > limitHolds:
+			return 0
+		case now.Before(m.settled[k].until):
+			return g.Mean
+		default:
 			return margin * g.Mean
 		}
-		return 0
 	}
 	reaches = map[mesh.Name][]mesh.Reach{}
 	for name, site := range sites {

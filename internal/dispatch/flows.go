@@ -15,7 +15,22 @@ const (
 	slowed = 0.8
 	// firstRecheck is how soon a link that has lost half its speed is probed again.
 	firstRecheck = 2 * time.Second
+	// longestPause is the most time between two tries of a limit.
+	longestPause = time.Minute
 )
+
+// pause doubles each time that a limit is tried and holds.
+type pause struct {
+	lasts time.Duration
+	until time.Time
+}
+
+func (m *monitor) settle(limit key) {
+	if p, now := m.settled[limit], m.now(); !now.Before(p.until) {
+		p.lasts = min(max(2*p.lasts, firstRecheck), longestPause)
+		m.settled[limit] = pause{p.lasts, now.Add(p.lasts)}
+	}
+}
 
 // reading is what one stretch of traffic showed of a link.
 type reading struct {
@@ -104,12 +119,15 @@ func (m *monitor) share(p pair, full bool) (explained bool) {
 		if slow == links && links > most && full {
 			likeliest, most, total = limit, links, sum
 		} else if g.Known() && carried > g.Mean {
-			m.observe(limit, carried)
+			if m.observe(limit, carried); slowed*carried > g.Mean {
+				delete(m.settled, limit)
+			}
 		}
 		explained = explained || links > 1 && g.Known() && sum > slowed*g.Mean
 	}
 	if most > 1 {
 		m.observe(likeliest, total)
+		m.settle(likeliest)
 	}
 	return explained || most > 1
 }

@@ -96,6 +96,8 @@ type monitor struct {
 	flowing map[pair]bool
 	sites   map[mesh.Name]string
 	probing metadb.Probing
+	// settled has the limits that have been met lately, and are not tried for a while.
+	settled map[key]pause
 	// untested has the limits whose links have been probed alone, and not yet together.
 	untested map[key]bool
 	// readers counts the running copies that users wait for, by host.
@@ -105,7 +107,7 @@ type monitor struct {
 func newMonitor(now func() time.Time) *monitor {
 	return &monitor{
 		now: now, gauges: map[key]gauge{}, unsaved: map[key]bool{}, hosts: map[mesh.Name]*hostState{},
-		links: map[pair]*linkState{}, flowing: map[pair]bool{}, readers: map[mesh.Name]int{}, untested: map[key]bool{},
+		links: map[pair]*linkState{}, flowing: map[pair]bool{}, readers: map[mesh.Name]int{}, untested: map[key]bool{}, settled: map[key]pause{},
 	}
 }
 

@@ -78,7 +78,10 @@ func newRig(t *testing.T, probeBudget int64, settings string) *rig {
 	r.check(os.WriteFile(file, fmt.Appendf(nil, `
 state_dir: state
 nodes: {listen: "127.0.0.1:0"}
-stores: [{name: a, url: "gems://a"}, {name: b, url: "gems://b"}, {name: c, url: "gems://c"}]
+stores:
+  - {name: a, url: "gems://a", capacity: 100MB}
+  - {name: b, url: "gems://b", capacity: 100MB}
+  - {name: c, url: "gems://c", capacity: 100MB}
 %s`, settings), 0o600))
 	cfg := must(config.Load(file))
 	cfg.Nodes.ProbeBudget = probeBudget

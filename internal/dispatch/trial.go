@@ -79,6 +79,7 @@ func (s *survey) tryLimit(ctx context.Context, t trial) error {
 	m.untested[t.gauge] = errors.Is(err, errDisturbed) || errors.Is(err, errProbeBudget)
 	if rate := float64(sum.Bytes) / sum.Seconds; err == nil && rate < slowed*alone {
 		m.set(t.gauge, route.Exactly(max(rate, widest)))
+		m.settled[t.gauge] = pause{longestPause, m.now().Add(longestPause)}
 	} else if err == nil {
 		m.set(t.gauge, route.Estimate{})
 	}
