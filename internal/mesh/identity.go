@@ -86,4 +86,4 @@ func (i *Identity) text() []byte {
 func (i *Identity) Public() []byte { return i.key.Public().(ed25519.PublicKey) }
 
 // Format keeps the private key out of anything that is printed.
-func (i *Identity) Format(f fmt.State, _ rune) { fmt.Fprintf(f, "identity %x", i.Public()[:4]) }
+func (i *Identity) Format(f fmt.State, _ rune) { _, _ = fmt.Fprintf(f, "identity %x", i.Public()[:4]) }

@@ -52,7 +52,7 @@ func (i *Identity) TLS(accept func(key []byte) error) *tls.Config {
 		Certificates: []tls.Certificate{i.certificate},
 		ClientAuth:   tls.RequireAnyClientCert,
 		// Keys are pinned below, so no authority or host name has a say.
-		InsecureSkipVerify:          true, //nolint:gosec
+		InsecureSkipVerify:          true,
 		SessionTicketsDisabled:      true,
 		DynamicRecordSizingDisabled: true,
 		VerifyConnection:            func(state tls.ConnectionState) error { return accept(KeyOf(&state)) },

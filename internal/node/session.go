@@ -34,7 +34,7 @@ func (n *Node) keepInTouch(ctx context.Context) error {
 			logged, wasRefused = time.Now(), refused
 		}
 		select {
-		case <-time.After(wait/2 + rand.N(wait/2)): //nolint:gosec // only spreads the nodes out
+		case <-time.After(wait/2 + rand.N(wait/2)):
 		case <-ctx.Done():
 			return nil
 		}
