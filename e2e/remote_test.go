@@ -278,3 +278,24 @@ func TestLocalUsersHaveTheirRights(t *testing.T) {
 	member.run(1, "gc").says("admin rights")
 	l.run(0, "log mine").says(fmt.Sprint(serviceID))
 }
+
+func TestRebuildTellsNothingOfHiddenInputs(t *testing.T) {
+	l := newLab(t, listenOnLoopback+`prices: {storage: 1000, compute: 0.0001}
+rules: [{name: out, match: [out/**], copies: 2, evict: true, host_programs: true}, {name: rest, copies: 2}]
+`, "a", "b")
+	l.fill(1<<20, "SECRET", "SECRET2")
+	for in, out := range map[string]string{"SECRET": "out/fine", "SECRET2": "out/broken"} {
+		l.run(0, "put "+in+" raw/"+in)
+		l.double("raw/"+in, out)
+	}
+	l.evicts("out/broken", "out/fine")
+	l.rotIn("raw/SECRET2", "a", "b")
+	l.remove("gems.state/work/results")
+	ann := l.serveRemotely().visitor("ann", "--rights write --path out")
+	l.expect(bytes.Equal(ann.fetch(200, "GET /v1/files/out/fine", nil), slices.Repeat(l.read("SECRET"), 2)), "the rebuilt file")
+	l.run(anyExit, "get out/broken x").says("SECRET2")
+	ann.run(anyExit, "get out/broken x").says("could not be rebuilt").omits("SECRET")
+	for _, line := range []string{"pin out/broken", "status", "problems --all", "log", "where out/broken", "ls -r", "check SECRET out/broken"} {
+		ann.run(anyExit, "--json "+line).omits("raw/SECRET")
+	}
+}

@@ -3,6 +3,7 @@ package config
 import (
 	"errors"
 	"net"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -24,6 +25,11 @@ type User struct {
 	// One of User and Group is set, to a name or a number.
 	User, Group string
 	client.Grant
+}
+
+// ServiceSecrets lists the files with which gemsd proves who it is, if they are not in the state folder.
+func (c *Config) ServiceSecrets() []string {
+	return slices.DeleteFunc([]string{c.Listen.KeyFile, c.Nodes.NATSCredentials}, func(file string) bool { return file == "" })
 }
 
 type listenEntry struct {

@@ -79,12 +79,12 @@ func (doc *document) config(file string) (*Config, error) {
 	}
 	cfg.Stores = c.stores(doc, paths, cfg)
 	cfg.Pools = c.pools(doc.Pools, paths, cfg)
-	cfg.Recipes = c.recipes(doc.Recipes, paths, cfg)
 	cfg.Rules = c.rules(doc.Rules, cfg.Plan.MaxRebuild)
 	cfg.Site, cfg.Sites = c.sites(doc, cfg.Stores)
 	cfg.Nodes = c.nodes(doc.Nodes, paths)
 	cfg.Routing = c.routing(doc.Routing)
 	cfg.Listen = c.listen(doc.Listen, paths, cfg.Stores)
+	cfg.Recipes = c.recipes(doc.Recipes, paths, cfg)
 	cfg.Users = c.users(doc.Users)
 	if address := cfg.Listen.Address; address != "" && address == cfg.Nodes.Listen && !strings.HasSuffix(address, ":0") {
 		c.failf(doc.Nodes.Listen.place, "listen has this address already; give the nodes another port")

@@ -70,7 +70,7 @@ func (c *checker) recipes(e recipesEntry, paths resolver, cfg *Config) Recipes {
 // holdsNothingPrivate refuses to show recipes, which any user of the archive
 // can write, a folder with the archive's keys or data in it.
 func (c *checker) holdsNothingPrivate(v value, folder string, cfg *Config) {
-	private := append(cfg.KeyFiles(), cfg.File, cfg.StateDir)
+	private := append(append(cfg.KeyFiles(), cfg.ServiceSecrets()...), cfg.File, cfg.StateDir)
 	for _, s := range cfg.Stores {
 		if private = append(private, s.IdentityFile); s.Kind == KindDir {
 			private = append(private, s.URL)
