@@ -115,6 +115,9 @@ func (m *monitor) share(p pair, full bool) (explained bool) {
 				}
 			}
 		}
+		if links == 1 && full {
+			carried = sum
+		}
 		g := m.gauges[limit]
 		if slow == links && links > most && full {
 			likeliest, most, total = limit, links, sum
@@ -126,6 +129,8 @@ func (m *monitor) share(p pair, full bool) (explained bool) {
 		explained = explained || links > 1 && g.Known() && sum > slowed*g.Mean
 	}
 	if most > 1 {
+		// Busy processors look the same, so a probe has the last word on a limit that is new.
+		m.untested[likeliest] = m.untested[likeliest] || !m.gauges[likeliest].Known()
 		m.observe(likeliest, total)
 		m.settle(likeliest)
 	}

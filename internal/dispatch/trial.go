@@ -146,6 +146,9 @@ func (m *monitor) probed(p pair, rate float64) {
 	}
 	for _, limit := range m.limitsOf(p) {
 		m.untested[limit] = m.untested[limit] || !rechecking || l.recheck == 0
+		if g := m.gauges[limit]; g.Known() && g.Mean < slowed*rate {
+			m.set(limit, route.Estimate{})
+		}
 	}
 	m.version.Add(1)
 }
