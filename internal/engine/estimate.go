@@ -18,7 +18,8 @@ import (
 // consignment is what some sites lack, ready to be planned.
 type consignment struct {
 	archive.Unsent
-	view *fleet.View
+	request client.EstimateRequest
+	view    *fleet.View
 	// blobs have each blob once, and targets the stores that it goes to.
 	blobs   []metadb.Blob
 	targets map[metadb.BlobID]policies.Set
@@ -27,6 +28,8 @@ type consignment struct {
 	squeeze           mesh.Squeeze
 	shipments         []route.Shipment
 	planner, fallback *route.Planner
+	// recording is the seconds in every quote that no choice of routes changes.
+	recording float64
 }
 
 // Estimate implements client.Service.
@@ -56,7 +59,7 @@ func (e *Engine) Estimate(ctx context.Context, req client.EstimateRequest) (esti
 }
 
 func (e *Engine) lacking(ctx context.Context, req client.EstimateRequest) (*consignment, error) {
-	c := &consignment{targets: map[metadb.BlobID]policies.Set{}}
+	c := &consignment{request: req, targets: map[metadb.BlobID]policies.Set{}}
 	var refusal error
 	if err := e.archive.DB.View(ctx, func(r *metadb.Reader) {
 		s := e.archive.SurveyIn(r)
@@ -86,7 +89,20 @@ func (e *Engine) quote(ctx context.Context, c *consignment) ([]route.Quote, erro
 	if err != nil {
 		return nil, fmt.Errorf("%w; `gemsctl status` shows which stores are out of reach", err)
 	}
-	return quotes, ctx.Err()
+	c.recording, err = e.recordingSeconds(ctx, c)
+	for i := range quotes {
+		quotes[i].Seconds += c.recording
+	}
+	return quotes, err
+}
+
+// recordingSeconds is how long the demands take to reach the journal, before any copy begins.
+func (e *Engine) recordingSeconds(ctx context.Context, c *consignment) (seconds float64, err error) {
+	written, err := e.archive.KeepAtBytes(ctx, c.view, c.request.Path, c.request.Sites)
+	for id, bytes := range written {
+		seconds = max(seconds, c.fallback.WriteSeconds(mesh.Controller, e.dispatcher.ID(c.view, id), bytes))
+	}
+	return seconds, err
 }
 
 // ship gathers the blobs that would be planned alike. The typical one is that of a typical byte.
@@ -139,7 +155,7 @@ func (c *consignment) compression(quotes []route.Quote) (client.Compression, err
 	plain, err := c.planner.Quotes(shipments, c.fallback)
 	if err == nil {
 		verdict.Saving = client.Saving{
-			Pays: true, SavedMoney: max(0, plain[0].Money-quotes[0].Money), SavedSeconds: max(0, plain[len(plain)-1].Seconds-quotes[len(quotes)-1].Seconds),
+			Pays: true, SavedMoney: max(0, plain[0].Money-quotes[0].Money), SavedSeconds: max(0, c.recording+plain[len(plain)-1].Seconds-quotes[len(quotes)-1].Seconds),
 		}
 	}
 	return verdict, err
@@ -153,7 +169,7 @@ func (c *consignment) deduplication(quotes []route.Quote) (d client.Deduplicatio
 	spared := d.HeldBytes + d.RepeatedBytes
 	if d.Pays = spared > 0; c.bytes > 0 {
 		share := float64(spared) / float64(c.bytes)
-		d.SavedMoney, d.SavedSeconds = share*quotes[0].Money, share*quotes[len(quotes)-1].Seconds
+		d.SavedMoney, d.SavedSeconds = share*quotes[0].Money, share*(quotes[len(quotes)-1].Seconds-c.recording)
 	}
 	return d
 }

@@ -53,6 +53,11 @@ type ledger struct {
 	tail float64
 }
 
+// WriteSeconds is how long a host takes to write some bytes to a store that it reaches.
+func (p *Planner) WriteSeconds(host mesh.Name, id mesh.StoreID, bytes int64) float64 {
+	return float64(bytes) / p.stores[id].accessOf(p.named[host]).write.rate
+}
+
 // Predict plans every shipment, with fallback for the targets that p has no route
 // to. Blobs follow each other closely, so the busiest resource sets the time.
 func (p *Planner) Predict(shipments []Shipment, fallback *Planner) (Forecast, error) {
@@ -100,7 +105,7 @@ func (l *ledger) enter(p *Planner, s Shipment, steps []Plan) {
 		if i > 0 && slices.ContainsFunc(plan.Routes, func(r mesh.Route) bool { return slices.Contains(s.Targets, r.Source) }) {
 			forwarding += plan.Seconds
 		}
-		l.tail = max(l.tail, forwarding+float64(s.Size)/max(guessedDisk, p.stores[plan.Target].accessOf(p.named[plan.Host]).write.rate))
+		l.tail = max(l.tail, forwarding+min(float64(s.Size)/guessedDisk, p.WriteSeconds(plan.Host, plan.Target, s.Size)))
 		l.Egress, l.Reserve = l.Egress+bytes*p.egressOf(plan), max(l.Reserve, plan.Worst-plan.Money)
 		l.Compressed, l.Guessed = l.Compressed || plan.Compressed(), l.Guessed || plan.Guessed
 	}

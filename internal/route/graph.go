@@ -90,6 +90,7 @@ func (g *graph) join(host int) int {
 
 // helpers ranks the other hosts by the width of the way through each. A site's
 // later hosts count for less, so that a large site does not crowd out the rest.
+// The control host has other work, and carries only where it reads or writes.
 func (g *graph) helpers() []int {
 	type ranked struct {
 		host  int
@@ -99,7 +100,7 @@ func (g *graph) helpers() []int {
 	for i := range g.hosts {
 		h := &g.hosts[i]
 		atAnEnd := slices.ContainsFunc(g.members, func(m *host) bool { return m.site == h.site })
-		if slices.Contains(g.index, i) || !g.mayCarry(g.request, i) || g.request.NoRelays && !atAnEnd {
+		if h.Name == mesh.Controller || slices.Contains(g.index, i) || !g.mayCarry(g.request, i) || g.request.NoRelays && !atAnEnd {
 			continue
 		}
 		in := 0.0
