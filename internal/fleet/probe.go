@@ -177,6 +177,11 @@ func (f *Fleet) Down(ctx context.Context, link *transfer.Link, cause error) erro
 	return f.markDown(ctx, link.ID, cause)
 }
 
+// Lost makes a store unreachable until a probe finds its marker again.
+func (f *Fleet) Lost(ctx context.Context, link *transfer.Link, cause error) error {
+	return f.markDown(ctx, link.ID, cause)
+}
+
 // ForgiveStalls lets the next probe revive the stores that Down has shunned.
 func (f *Fleet) ForgiveStalls() {
 	f.mu.Lock()
