@@ -161,6 +161,20 @@ func TestAnOutputsOtherCopiesComeFromItsNode(t *testing.T) {
 	c.sound()
 }
 
+func TestAReadersCopyDoesNotTakeThePlaceOfTheRules(t *testing.T) {
+	c := newCluster(t, twoCopies, "n1", "n2")
+	c.fill(blob.PackBelow, "out")
+	c.run(0, "repair pause")
+	c.on("n1", "put --first-copy out out").exits(0)
+	c.gets("n2", "out", "out")
+	c.heldBy("out", "n1", "n2")
+	c.run(0, "problems").says("stand in")
+	c.run(0, "repair resume")
+	c.eventually("another site has a copy", func() bool { return slices.Contains(c.holders("out"), "far") })
+	c.run(0, "gc")
+	c.heldBy("out", "far", "n1")
+}
+
 func TestWhatANodeMayNotOrCannotHoldGoesTheOrdinaryWay(t *testing.T) {
 	c := newCluster(t, "rules: [{name: private, match: '**/*.private', copies: 1, stores: [far]}, {name: all, copies: 1}]\n", "n1", "tiny --capacity 8MB")
 	c.output("out")

@@ -87,13 +87,13 @@ const upsertCopy = `INSERT INTO copies (blob, store, state, size, verified)
 // IntendCopy records that a copy is about to be written. A damaged one keeps
 // its state until a good one has replaced it.
 func (tx *Tx) IntendCopy(id BlobID, store policies.StoreID) {
-	tx.exec(upsertCopy+`UPDATE SET state = ?3 WHERE state = 'missing'`, id, store, Unsure, 0)
+	tx.exec(upsertCopy+`UPDATE SET state = ?3, spare = 0 WHERE state IN ('missing', 'unsure')`, id, store, Unsure, 0)
 	tx.recount(id)
 }
 
 // IntendSpare is IntendCopy for a reader's sake. A copy that replaces one of the rule's is not spare.
 func (tx *Tx) IntendSpare(b Blob, store policies.StoreID) {
-	if tx.IntendCopy(b.ID, store); !(b.Missing | b.Corrupt | b.Unreadable).Has(store) {
+	if tx.IntendCopy(b.ID, store); !((b.Present() | b.Missing) &^ b.Spare).Has(store) {
 		tx.exec(`UPDATE copies SET spare = 1 WHERE blob = ? AND store = ?`, b.ID, store)
 	}
 }

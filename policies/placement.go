@@ -24,7 +24,7 @@ type Holding struct {
 	Boosted bool `json:"boosted,omitzero"`
 
 	Good Set `json:"good,omitzero"`
-	// Spare copies were made for a reader. They count like others, and are the first to go.
+	// Spare copies were made for a reader. They stand in until the rule has its own, and are the first to go.
 	Spare Set `json:"spare,omitzero"`
 	// Leaving copies are good, but their store wants them moved.
 	Leaving    Set `json:"leaving,omitzero"`
@@ -116,7 +116,8 @@ func (w *World) Targets(p Placement) []StoreID {
 	}
 	open &^= w.Crowded &^ p.Present()
 	var targets []StoreID
-	holders := w.Staying(p.Holding) | w.Awaited(p.Holding)
+	// Where a reader happened to run must not decide where the rule's copies lie.
+	holders := (w.Staying(p.Holding) | w.Awaited(p.Holding)) &^ p.Spare
 	for _, need := range w.Needs(p.Holding) {
 		for !w.Meets(need, holders) {
 			id, ok := w.next(p, need, holders, open&need.Allowed&^holders)

@@ -24,5 +24,8 @@ func TestSpareCopiesNeverDisplaceTheRules(t *testing.T) {
 		if h.Good &^= 1; spare != 0 && w.Trim(h, 1).Keep.Len() != 2 {
 			t.Fatalf("a spare copy that the rule now needs is not kept: %+v", w.Trim(h, 1))
 		}
+		if targets := w.Targets(Placement{Holding: h}); len(targets) == 0 && w.Stores[0].Used < 100 {
+			t.Fatal("a spare copy kept the rule's from being replaced")
+		}
 	})
 }

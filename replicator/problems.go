@@ -138,6 +138,8 @@ func diagnose(s *archive.Survey, it *item) (client.ProblemKind, string) {
 		return client.ProblemCorrupt, "copies on " + s.List(it.Corrupt&s.Reachable) + " are corrupt" + left
 	case unmet < 0 && it.remedy == repacking:
 		return client.ProblemMove, "packs hold files that may no longer share one"
+	case unmet < 0 && good&it.Spare != 0 && good&(it.Leaving|s.Draining) == 0:
+		return client.ProblemMove, "readers' copies on " + s.List(good&it.Spare) + " stand in for those still to be made"
 	case unmet < 0:
 		return client.ProblemMove, "copies have to leave " + s.List(good&(it.Leaving|s.Draining))
 	case it.Missing != 0:

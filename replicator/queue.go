@@ -108,7 +108,7 @@ func (q *queue) settle() {
 // repairs first failed, which no regrouping resets.
 func assess(v *fleet.View, g metadb.Group, failing time.Time) *item {
 	inOrder := !g.Journal && v.Satisfied(g.Holding, v.Staying(g.Holding))
-	if len(g.Demands) == 0 || inOrder && g.Corrupt == 0 && len(g.Fence) == 0 {
+	if len(g.Demands) == 0 || inOrder && g.Corrupt|g.Spare == 0 && len(g.Fence) == 0 {
 		return nil
 	}
 	it := &item{Group: g, since: earliest(onset(v, g), failing), targets: v.Targets(policies.Placement{Holding: g.Holding})}

@@ -10,7 +10,6 @@ import (
 	"github.com/gems-archive/gems/client"
 	"github.com/gems-archive/gems/internal/desk"
 	"github.com/gems-archive/gems/internal/fleet"
-	"github.com/gems-archive/gems/internal/wire"
 	"github.com/gems-archive/gems/metadb"
 	"github.com/gems-archive/gems/policies"
 )
@@ -114,10 +113,10 @@ func (r *reading) deliver(ctx context.Context, t *swarmTurn) error {
 		return err
 	}
 	for _, e := range t.errands {
-		order := desk.Errand{Blob: t.Hash, Size: t.Size, Members: e.members, Pieces: map[int64][]wire.Piece{}}
+		order := desk.Errand{Blob: t.Hash, Size: t.Size, Members: e.members, Pieces: map[int64][]desk.Piece{}}
 		want := func(offset int64) {
 			for _, p := range e.pieces[offset] {
-				order.Pieces[offset] = append(order.Pieces[offset], wire.Piece{ID: int64(p.ID), Offset: p.Offset})
+				order.Pieces[offset] = append(order.Pieces[offset], desk.Piece{File: p.ID, Offset: p.Offset})
 			}
 		}
 		if len(e.members) == 0 {

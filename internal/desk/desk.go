@@ -81,5 +81,11 @@ type Errand struct {
 	// Members are in order. With none, the whole blob is wanted.
 	Members []blob.Member
 	// Pieces has the files that want the bytes at each offset of the blob.
-	Pieces map[int64][]wire.Piece
+	Pieces map[int64][]Piece
+}
+
+// Piece is a place in a file.
+type Piece struct {
+	File   client.FileID
+	Offset int64
 }

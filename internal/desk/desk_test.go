@@ -91,7 +91,7 @@ func TestTheNodeHashesForItselfAndWritesOnlyWhenTold(t *testing.T) {
 	}
 	c.must(c.Keep(ctx, lot.ID))
 
-	errand := Errand{Blob: sealed.Hash, Size: sealed.Size, Members: sealed.Members, Pieces: map[int64][]wire.Piece{sealed.Members[0].Offset: {{ID: 7}}}}
+	errand := Errand{Blob: sealed.Hash, Size: sealed.Size, Members: sealed.Members, Pieces: map[int64][]Piece{sealed.Members[0].Offset: {{File: 7}}}}
 	c.must(c.Hand(ctx, errand))
 	c.must(c.in.Expect(wire.KindPieces))
 	pieces, err := c.in.ReadPieces(func(size int) ([]byte, error) { return make([]byte, size), nil })

@@ -203,8 +203,7 @@ func (v *visit) hand(x *exchange, e Errand) (none wire.None, err error) {
 		var pieces []wire.Piece
 		for i, m := range members {
 			for _, p := range e.Pieces[m.Offset] {
-				p.Data = data[i]
-				pieces = append(pieces, p)
+				pieces = append(pieces, wire.Piece{ID: int64(p.File), Offset: p.Offset, Data: data[i]})
 			}
 		}
 		sent = cmp.Or(sent, v.out.SendPieces(pieces))
