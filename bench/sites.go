@@ -48,10 +48,16 @@ type lot struct {
 // heat is the seconds of every run, by contender.
 type heat map[string][]float64
 
-// stock starts a course with one lot in the archive for each name, and then adds the other stores.
-func (b *bench) stock(ctx context.Context, a *arena, k course, names []string) (_ *netlab.Cluster, lots map[string]lot, err error) {
-	k.layout.Rest = max(k.layout.Rest, controlRate)
-	c, err := netlab.Start(ctx, b.bin, filepath.Join(a.dir, "lab"), k.layout, nil, k.from...)
+// stock starts a course with a lot of each shape in the archive, and then adds the other stores.
+func (b *bench) stock(ctx context.Context, a *arena, k course, shapes []shape) (_ *netlab.Cluster, lots []lot, err error) {
+	k.layout.Rest = controlRate
+	// Until all is in place, rules deal each lot's folders out to the sources.
+	var rules []netlab.Settings
+	for i := 0; i < topFolders && len(k.from) > 1; i++ {
+		rules = append(rules, netlab.Settings{"name": fmt.Sprint("d", i), "match": []string{fmt.Sprintf("*/d%d/**", i)}, "copies": 1, "stores": []string{k.from[i%len(k.from)] + "1"}})
+	}
+	rules = append(rules, netlab.Settings{"name": "all", "copies": 1})
+	c, err := netlab.Start(ctx, b.bin, filepath.Join(a.dir, "lab"), k.layout, netlab.Settings{"rules": rules}, k.from...)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -60,21 +66,19 @@ func (b *bench) stock(ctx context.Context, a *arena, k course, names []string) (
 			c.Close()
 		}
 	}()
-	lots = map[string]lot{}
-	for i, name := range names {
-		l, s := lot{path: fmt.Sprint("lot", i)}, a.shape
+	for i, s := range shapes {
+		l := lot{path: fmt.Sprint("lot", i)}
 		s.batch = uint64(i + 1)
 		if l.dataset, err = s.create(ctx, filepath.Join(a.dir, l.path)); err != nil {
 			return nil, nil, err
 		}
-		if l.blobs, err = c.Put(ctx, l.root, l.path); err != nil {
+		l.blobs, err = c.Put(ctx, l.root, l.path)
+		if err = errors.Join(err, os.RemoveAll(l.root)); err != nil {
 			return nil, nil, err
 		}
-		if err := os.RemoveAll(l.root); err != nil {
-			return nil, nil, err
-		}
-		lots[name] = l
+		lots = append(lots, l)
 	}
+	delete(c.Settings, "rules")
 	if err := errors.Join(c.Shape(), c.Configure(ctx, k.to...)); err != nil {
 		return nil, nil, err
 	}
@@ -84,49 +88,60 @@ func (b *bench) stock(ctx context.Context, a *arena, k course, names []string) (
 	return c, lots, err
 }
 
-// contend times each contender in turn, each round in the opposite order to the last.
+// contend times each contender on the arena's data.
 func (b *bench) contend(ctx context.Context, a *arena, k course, field ...contender) (heat, error) {
-	field = slices.DeleteFunc(field, func(e contender) bool { return e.peer && !slices.Contains(b.peers, e.name) })
-	var names []string
-	for round := range b.runs {
-		for _, e := range field {
-			if !e.peer {
-				names = append(names, fmt.Sprint(e.name, round))
-			}
-		}
+	heats, err := b.contendOn(ctx, a, k, []shape{a.shape}, field)
+	if err != nil {
+		return nil, err
 	}
-	c, lots, err := b.stock(ctx, a, k, names)
+	return heats[0], nil
+}
+
+// contendOn times each contender on each shape, each round in the opposite order to the last.
+func (b *bench) contendOn(ctx context.Context, a *arena, k course, shapes []shape, field []contender) ([]heat, error) {
+	field = slices.DeleteFunc(field, func(e contender) bool { return e.peer && !slices.Contains(b.peers, e.name) })
+	own := slices.DeleteFunc(slices.Clone(field), func(e contender) bool { return e.peer })
+	c, lots, err := b.stock(ctx, a, k, slices.Repeat(shapes, len(own)*b.runs))
 	if err != nil {
 		return nil, err
 	}
 	defer c.Close()
-	times := heat{}
-	var routing netlab.Settings
+	var heats []heat
+	for range shapes {
+		heats = append(heats, heat{})
+	}
 	for round := range b.runs {
 		for _, e := range field {
-			if !e.peer && !maps.Equal(e.routing, routing) {
-				routing = e.routing
-				if c.Settings["routing"] = routing; routing == nil {
-					delete(c.Settings, "routing")
+			if err := e.configure(ctx, c); err != nil {
+				return nil, err
+			}
+			for _, times := range heats {
+				l := lot{dataset: a.data}
+				if !e.peer {
+					l, lots = lots[0], lots[1:]
 				}
-				if err := c.Configure(ctx); err != nil {
-					return nil, err
+				seconds, err := b.timeMove(ctx, c, k, e, l)
+				if err != nil {
+					return nil, fmt.Errorf("%s: %w\n%s", e.name, err, c.Logs())
 				}
+				times[e.name] = append(times[e.name], seconds)
+				b.progress("%s, %s, run %d: %.3f s", a.name, e.name, round+1, seconds)
 			}
-			l, stocked := lots[fmt.Sprint(e.name, round)]
-			if !stocked {
-				l.dataset = a.data
-			}
-			seconds, err := b.timeMove(ctx, c, k, e, l)
-			if err != nil {
-				return nil, fmt.Errorf("%s: %w\n%s", e.name, err, c.Logs())
-			}
-			times[e.name] = append(times[e.name], seconds)
-			b.progress("%s, %s, run %d: %.3f s", a.name, e.name, round+1, seconds)
 		}
 		slices.Reverse(field)
 	}
-	return times, nil
+	return heats, nil
+}
+
+// configure gives gemsd the contender's setting, unless it has that already.
+func (e contender) configure(ctx context.Context, c *netlab.Cluster) error {
+	if now, _ := c.Settings["routing"].(netlab.Settings); e.peer || maps.Equal(e.routing, now) {
+		return nil
+	}
+	if c.Settings["routing"] = e.routing; e.routing == nil {
+		delete(c.Settings, "routing")
+	}
+	return c.Configure(ctx)
 }
 
 func (b *bench) timeMove(ctx context.Context, c *netlab.Cluster, k course, e contender, l lot) (float64, error) {
@@ -139,7 +154,9 @@ func (b *bench) timeMove(ctx context.Context, c *netlab.Cluster, k course, e con
 	}
 	var check func() error
 	seconds, err := b.timedWarm(func() (err error) {
+		began := time.Now()
 		check, err = e.move(ctx, c, l)
+		b.progress("before the sync: %.3f s", time.Since(began).Seconds())
 		return err
 	})
 	if err != nil {

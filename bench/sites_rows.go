@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"path/filepath"
 	"slices"
 
@@ -30,6 +29,18 @@ const (
 func bulk(size int64) shape { return shape{files: 4, size: size * mib / 4} }
 func crumbs(size int) shape { return shape{files: size * mib / 32_000, size: 32_000} }
 
+// siteFiles are the small and the large files of the row site. Nine can be dealt out to three sources.
+var siteFiles = []shape{crumbs(45), {files: 9, size: 5 * mib}}
+
+// bothSizes times a field on siteFiles, and reports each as judge has it.
+func (b *bench) bothSizes(ctx context.Context, a *arena, k course, field []contender, judge func(name string, times heat) result) error {
+	heats, err := b.contendOn(ctx, a, k, []shape{siteFiles[0].shrunk(b.shrink), a.shape}, field)
+	for i, times := range heats {
+		b.report.add(rowSite, judge(a.name+[]string{", small", ", large"}[i], times))
+	}
+	return err
+}
+
 func (b *bench) siteJobs() []job {
 	var jobs []job
 	add := func(row, name string, s shape, run func(context.Context, *arena) error) {
@@ -39,14 +50,11 @@ func (b *bench) siteJobs() []job {
 	add(rowRoutes, "three-paths", bulk(128), b.routes)
 	add(rowShift, "shifting-paths", bulk(96), b.shift)
 	add(rowBroadcast, "narrow-uplink", bulk(128), b.broadcast)
-	for i, files := range []func(int) shape{crumbs, func(size int) shape { return bulk(int64(size)) }} {
-		kind := []string{"small", "large"}[i]
-		add(rowSite, "send-"+kind, files(36), b.fiveNodes(course{cappedSites(5, "a", "b"), []string{"a"}, []string{"b"}}))
-		gather := cappedSites(2, "a", "b", "c")
-		gather.Sites, gather.Links = append(gather.Sites, cappedSites(5, "d").Sites...), meshed(netlab.Unshaped, "a", "b", "c", "d")
-		add(rowSite, "gather-"+kind, files(36), b.fiveNodes(course{gather, []string{"a", "b", "c"}, []string{"d"}}))
-		add(rowSite, "share-"+kind, files(32), b.share)
-	}
+	gather := cappedSites(2, "a", "b", "c", "d")
+	gather.Sites[3].Nodes = 5
+	add(rowSite, "send", siteFiles[1], b.fiveNodes(course{cappedSites(5, "a", "b"), []string{"a"}, []string{"b"}}))
+	add(rowSite, "gather", siteFiles[1], b.fiveNodes(course{gather, []string{"a", "b", "c"}, []string{"d"}}))
+	add(rowSite, "share", siteFiles[1], b.share)
 	for _, e := range estimateCourses {
 		add(rowEstimate, "priced-"+e.name, e.shape, func(ctx context.Context, a *arena) error { return b.estimate(ctx, a, e) })
 	}
@@ -155,11 +163,10 @@ func cappedSites(nodes int, names ...string) netlab.Layout {
 
 func (b *bench) fiveNodes(k course) func(context.Context, *arena) error {
 	return func(ctx context.Context, a *arena) error {
-		times, err := b.contend(ctx, a, k, contender{name: nameGems}, contender{name: "one", routing: netlab.Settings{"nodes": 1}})
-		if err == nil {
-			b.report.add(rowSite, times.against(a.name+": five nodes against one", "one", goalFiveNodes))
-		}
-		return err
+		field := []contender{{name: nameGems}, {name: "one", routing: netlab.Settings{"nodes": 1}}}
+		return b.bothSizes(ctx, a, k, field, func(name string, times heat) result {
+			return times.against(name+": five nodes against one", "one", goalFiveNodes)
+		})
 	}
 }
 
@@ -180,12 +187,10 @@ func (b *bench) share(ctx context.Context, a *arena) error {
 	for _, way := range ways {
 		field = append(field, contender{name: way, move: move, routing: netlab.Settings{"sharing": way}})
 	}
-	times, err := b.contend(ctx, a, k, field...)
-	if err == nil {
+	return b.bothSizes(ctx, a, k, field, func(name string, times heat) result {
 		best := slices.MinFunc(ways, func(a, b string) int { return cmp.Compare(median(times[a]), median(times[b])) })
-		b.report.add(rowSite, times.against(fmt.Sprintf("%s: against the best fixed way, %s", a.name, best), best, 100.0/(100+goalSharing)))
-	}
-	return err
+		return times.against(name+": against the best fixed way, "+best, best, 100.0/(100+goalSharing))
+	})
 }
 
 func (b *bench) compress(ctx context.Context, a *arena) error {
