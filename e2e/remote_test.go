@@ -40,6 +40,10 @@ func TestResearcherWorksFromAnotherMachine(t *testing.T) {
 	// A token from before the first start pins the same certificate. Windows saved this one.
 	l.write("early.token", []byte("\uFEFF"+strings.TrimSpace(early)+"\r\n"))
 	l.run(0, "ls raw --token-file early.token --server "+s.url).says("raw/large")
+	l.write("home/ann.token", []byte(ann.issued.Secret))
+	l.fill(10, "home/notes")
+	l.run(0, "put home home --token-file home/ann.token --server "+s.url)
+	l.lists("ls home", "home/notes")
 	l.run(2, "ls --server "+s.url).says("$GEMS_TOKEN")
 	l.run(2, "ls --server "+s.url+" --token-file "+ann.issued.Secret).omits(ann.issued.Secret)
 	l.run(2, "ls --token-file early.token --server http"+strings.TrimPrefix(s.url, "https")).says("https://")

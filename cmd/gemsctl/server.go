@@ -6,12 +6,14 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"path/filepath"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
 	"github.com/gems-archive/gems/client"
+	"github.com/gems-archive/gems/internal/config"
 )
 
 // maxTokenFile is far more than a token takes.
@@ -80,6 +82,10 @@ func (a *app) dialServer() (connection, error) {
 	opts, err := a.serverOptions()
 	if err != nil {
 		return nil, err
+	}
+	// In the archive, the token would be there for every reader.
+	if file, err := filepath.Abs(a.tokenFile); err == nil && a.tokenFile != "" {
+		a.ownFolders = []string{file, config.ThroughLinks(file)}
 	}
 	return client.DialTLS(opts)
 }
