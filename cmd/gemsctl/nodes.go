@@ -87,7 +87,7 @@ func (a *app) nodeRevokeCommand() *cobra.Command {
 		Short: "Shut a node out, or withdraw its token",
 		Long: `Shut a node out at once: neither gemsd nor any node will talk to it. What is in
 its folder stays there. To retire a node that still works, drain its store first.`,
-		Example: "  gemsctl store drain rack1 && gemsctl node revoke rack1",
+		Example: "  gemsctl node revoke rack1",
 		Args:    takes(1, 1),
 		RunE: a.action(func(ctx context.Context, args []string) error {
 			node, err := call(ctx, a, writing, client.Service.RevokeNode, client.RevokeNodeRequest{Name: args[0]})

@@ -21,6 +21,9 @@ import (
 
 // ReadSetup reads the configuration that one store's journal holds, and that store's name in it.
 func ReadSetup(ctx context.Context, via config.Store) (public config.Public, name string, err error) {
+	if via.Kind == config.KindNode {
+		return public, "", client.Errorf(client.CodeUsage, "%s answers only a control host that it has joined; name another store, or write the configuration by hand and run `gemsctl recover`", via.URL)
+	}
 	opened, err := new(nodeBook).openStore(via)
 	if err != nil {
 		return public, "", err

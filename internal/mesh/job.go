@@ -54,6 +54,8 @@ type Route struct {
 	FromMemory bool `json:"from_memory,omitzero"`
 	// Rate is the bytes a second that the planner expects of it, or zero.
 	Rate float64 `json:"rate,omitzero"`
+	// Quota, if not zero, is the most of the blob that a dear route may carry.
+	Quota int64 `json:"quota,omitzero"`
 }
 
 // Fault sorts a job's failure by what the control host does next.

@@ -8,6 +8,9 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
+
+	"github.com/nats-io/nats-server/v2/server"
 
 	"github.com/gems-archive/gems/internal/config"
 	"github.com/gems-archive/gems/internal/hub/bus"
@@ -114,6 +117,33 @@ func TestANodeThatIsCutOffGivesUpAndLearnsOfRevocations(t *testing.T) {
 	if got := status(t, b, "a", relay.Prefix); got != 0 {
 		t.Errorf("the revoked node got %d", got)
 	}
+}
+
+func TestJobsEndAndResumeWithAnOutsideNATS(t *testing.T) {
+	start := func(port int) *server.Server {
+		broker, err := server.NewServer(&server.Options{Host: "127.0.0.1", Port: port, NoSigs: true, NoLog: true})
+		storetest.Must(t, err)
+		broker.Start()
+		t.Cleanup(broker.Shutdown)
+		if !broker.ReadyForConnections(time.Minute) {
+			t.Fatal("NATS did not start")
+		}
+		return broker
+	}
+	broker := start(server.RANDOM_PORT)
+	port := broker.Addr().(*net.TCPAddr).Port
+	r := newRig(t, config.Nodes{NATS: broker.ClientURL()})
+	nodes := r.nodes("a", "b")
+	r.carries(100, "a", "b")
+	ended := r.held(t.Context(), "a", "b")
+	broker.Shutdown()
+	if err := <-ended; !strings.Contains(err.Error(), "node b is down") {
+		t.Errorf("the job ended with: %v", err)
+	}
+	start(port)
+	r.settled(nodes["a"])
+	r.settled(nodes["b"])
+	r.carries(200, "a", "b")
 }
 
 func TestOnlyMembersAreAnsweredAndOnlyGemsdUsesAStore(t *testing.T) {

@@ -15,6 +15,7 @@ import (
 	"github.com/gems-archive/gems/internal/mesh"
 	"github.com/gems-archive/gems/internal/opener"
 	"github.com/gems-archive/gems/internal/store"
+	"github.com/gems-archive/gems/internal/store/crypt"
 	"github.com/gems-archive/gems/internal/transfer"
 )
 
@@ -110,7 +111,9 @@ func (s *shelf) follow(ctx context.Context, slot int) {
 		if errors.Is(err, store.ErrNotFound) {
 			wait = blankEvery
 		}
-		if err != nil && !failing && ctx.Err() == nil {
+		// A folder that the control host encrypts is meant for it alone.
+		sealed := s.slots[slot].Link == s.own && errors.Is(err, crypt.ErrMismatch)
+		if err != nil && !sealed && !failing && ctx.Err() == nil {
 			s.log.Warn().Err(err).Str("store", s.slots[slot].Link.Name).Msg("no job can use this store until its marker can be read; a new one needs `gemsctl init`")
 		}
 		if failing = err != nil; !sleep(ctx, wait) {
