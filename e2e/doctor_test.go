@@ -197,3 +197,9 @@ func TestDoctorOnlyWarnsOfAVolunteerThatHasGone(t *testing.T) {
 	server.Kill()
 	l.doctor(0).probed("a").has("warning reachability spare/"+server.Address, "chirp_server")
 }
+
+func TestDoctorNamesMaxFiles(t *testing.T) {
+	l := newLab(t, "", "a", "b")
+	l.configure("", "a, max_files: 20", "b")
+	l.run(0, "doctor").says("max_files").omits("keep_free")
+}

@@ -116,3 +116,21 @@ func TestDaemonMovesCopiesOffScratchByTheAgeOfTheirFiles(t *testing.T) {
 	l.eventually("the old copy has moved", func() bool { return slices.Equal(l.holders("old"), []string{"a", "b"}) })
 	l.heldBy("young", "a", "scratch")
 }
+
+func TestAnEmptyPoolIsNamedAndAVacatedAddressIsNot(t *testing.T) {
+	l := emptyLab(t)
+	friends := l.pool()
+	l.configure(friends.as("")+sharedRule, "a", "b")
+	l.run(0, "init")
+	l.fill(kB, "f")
+	l.run(3, "put f shared/f").says("pool friends has no members").omits("add a store")
+
+	first := friends.serve("alice")
+	l.run(0, "repair")
+	first.Kill()
+	second := friends.serve("alice")
+	l.must(os.Rename(first.folder(), second.folder()))
+	for range 2 {
+		l.run(0, "init").says(second.name()).omits("cannot join")
+	}
+}

@@ -198,3 +198,35 @@ func TestStalledSFTPStoreIsDroppedAndTheOthersCarryOn(t *testing.T) {
 	l.configure(noTrash, l.onLoginNode(server, "hpc"), "a")
 	l.nothingToRepair()
 }
+
+func TestAUserOrAReloadEndsTheWaitAfterARefusedLogin(t *testing.T) {
+	l, server := sftpLab(t, sshtest.Options{}, "")
+	allowed, err := os.ReadFile(server.AuthorizedKeys)
+	l.must(err)
+	for _, retry := range []func(*process){
+		func(*process) { l.run(0, "audit") },
+		func(*process) { l.run(0, "doctor") },
+		func(daemon *process) { daemon.signal(syscall.SIGHUP).logs("reloaded") },
+	} {
+		l.must(os.WriteFile(server.AuthorizedKeys, nil, 0o600))
+		daemon := l.serve()
+		l.outage("`gemsctl audit` tries at once")
+		l.must(os.WriteFile(server.AuthorizedKeys, allowed, 0o600))
+		retry(daemon)
+		// A put waits for a store that was down, but ends no wait itself.
+		for tries := 0; !l.healthy(); tries++ {
+			l.expect(tries < 20, "the store to be back", l.status())
+			l.run(anyExit, "put f f")
+		}
+		daemon.signal(syscall.SIGTERM).exits(0)
+	}
+}
+
+func TestAnSFTPStoreMayNotNestWithADirectoryOfItsHost(t *testing.T) {
+	l, server := sftpLab(t, sshtest.Options{}, "")
+	for _, inner := range []string{fmt.Sprintf("in, url: %q", server.URL(l.path("a/in"))), "in, url: " + l.path("hpc/in")} {
+		l.configure("", l.onLoginNode(server, "hpc"), "a", inner)
+		l.run(2, "init").says("one inside the other")
+		l.expect(len(l.files("a/in", "hpc/in")) == 0, "no marker")
+	}
+}

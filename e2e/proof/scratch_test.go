@@ -106,3 +106,29 @@ func TestMaxFilesHoldsAndLeavesRoomToRemove(t *testing.T) {
 	}
 	s.expectHealthy()
 }
+
+func TestCopiesPastPurgeAfterNoLongerCount(t *testing.T) {
+	s := newSite(t, 2, onScratch, rule("rest", 2))
+	s.store(s.file("old", 100))
+	s.wait(45 * day)
+	s.store(s.file("young", 100))
+	s.wait(16 * day)
+	status := s.status()
+	s.expect(status.DegradedFiles == 2 && says(status.Notes, "no longer count"), "that to show before any repair has run", status)
+	s.tend()
+	reason := s.status().Worst[0].Reason
+	s.expect(strings.Contains(reason, "not counting s0") && !strings.Contains(reason, "two thirds"), "the problem to say so", reason)
+	s.checkReadable()
+
+	// Under a new marker, a copy goes by its own age.
+	s.purge(s.disks[0])
+	must(s.ChangeStore(ctx, client.StoreRequest{Name: "s0", Action: client.AdoptStore}))(s.lab)
+	s.wait(30 * day)
+	s.tend()
+	s.expect(s.status().DegradedFiles == 0, "the survivor to count on its 46th day", s.status())
+	s.wait(15 * day)
+	s.expect(s.status().DegradedFiles == 1, "the survivor not to count", s.status())
+	s.addDisk("lasting")
+	s.tend()
+	s.expectHealthy()
+}

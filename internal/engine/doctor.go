@@ -52,7 +52,10 @@ func Doctor(ctx context.Context, cfg *config.Config) (client.DoctorReport, error
 	c := checkup{cfg: cfg, nodes: new(nodeBook), view: &fleet.View{Config: cfg}}
 	if _, err := os.Stat(filepath.Join(cfg.StateDir, catalogName)); errors.Is(err, fs.ErrNotExist) {
 		c.warn(client.TopicArchive, "%v", noCatalog(cfg))
-	} else if e, err := Open(ctx, cfg, Options{Mode: Read}); err != nil {
+	} else if e, err := Open(ctx, cfg, Options{Mode: Read}); err != nil && err.Error() == noCatalog(cfg).Error() {
+		// An init or a recovery that was refused has left an empty one.
+		c.warn(client.TopicArchive, "%v", err)
+	} else if err != nil {
 		c.fault(client.TopicArchive, err)
 		c.blind = true
 	} else {

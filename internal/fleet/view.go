@@ -246,8 +246,8 @@ func (v *View) Obstacles(h policies.Holding) string {
 		names := func(r policies.Rule) bool {
 			return slices.Contains(r.Stores, pool.Name) && slices.ContainsFunc(h.Demands, func(d policies.Demand) bool { return d.Rule == r.Name })
 		}
-		if members := v.MembersOf(pool.Name); slices.ContainsFunc(v.Rules, names) && (members == 0 || len(reasons) == 0 && members&^h.Good == 0) {
-			reasons = append(reasons, fmt.Sprintf("pool %s has %s (`gemsctl doctor` says whether more can join)", pool.Name, Count(members.Len(), "member", "members")))
+		if v.MembersOf(pool.Name) == 0 && slices.ContainsFunc(v.Rules, names) {
+			reasons = append(reasons, "pool "+pool.Name+" has no members (`gemsctl doctor` says why)")
 		}
 	}
 	if len(reasons) == 0 {
