@@ -172,11 +172,15 @@ func (e *errand) checkNode(ctx context.Context) error {
 	}
 	brief, cancel := context.WithTimeout(ctx, nodePatience)
 	defer cancel()
-	if _, err := target.Link.Stat(brief, store.MarkerName); !errors.Is(err, context.DeadlineExceeded) || ctx.Err() != nil {
+	_, err := target.Link.Stat(brief, store.MarkerName)
+	if err == nil || ctx.Err() != nil {
 		return nil
 	}
-	cause := fmt.Errorf("node %s does not answer; check it and its link", node)
-	return cmp.Or(e.archive.Fleet.Down(ctx, target.Link, cause), cause)
+	if errors.Is(err, context.DeadlineExceeded) {
+		err = errors.New("no answer; check it and its link")
+	}
+	err = fmt.Errorf("looking for the marker on node %s: %w", node, err)
+	return cmp.Or(e.archive.Fleet.Lost(ctx, target.Link, err), err)
 }
 
 // Describe names a route's stores and hosts, in order.

@@ -83,7 +83,7 @@ func (e *errand) run(ctx context.Context) error {
 func needsNoNodes(plan route.Plan) bool { return plan.Host == mesh.Controller && plan.Nodes == 1 }
 
 // streamMeanwhile streams a copy for want of a route. If one opens that would have
-// made it twice over by now, it gives up with errAgain.
+// made it twice over by now, or the target's node dies, it gives up with errAgain.
 func (e *errand) streamMeanwhile(ctx context.Context) error {
 	if err := e.checkNode(ctx); err != nil {
 		return err
@@ -91,7 +91,12 @@ func (e *errand) streamMeanwhile(ctx context.Context) error {
 	streaming, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	began, request := time.Now(), e.request
+	node := mesh.Name(e.target().Config.Node)
+	wasAlive := node != "" && e.hub.Alive(node)
 	go repeat(streaming, func() {
+		if wasAlive && !e.hub.Alive(node) {
+			stop(errAgain)
+		}
 		plan, err := e.Planner(e.view).Plan(request)
 		if err == nil && !needsNoNodes(plan) && e.mayRestart() && plan.Seconds+replanEvery.Seconds() < worthRestarting*time.Since(began).Seconds() {
 			stop(errAgain)

@@ -206,3 +206,12 @@ func TestACopyThatFollowsAFirstGivesWayToAReaderButMoves(t *testing.T) {
 		t.Errorf("%v after waiting %s", err, waited)
 	}
 }
+
+func TestNothingIsStreamedTowardsANodeThatHasGone(t *testing.T) {
+	r := newRig(t, 0, "")
+	r.kill("b")
+	r.check(os.RemoveAll(r.path(r.ID(r.view(), r.id("b")), "")))
+	if err := r.copyTo("b"); err == nil || r.reads.Load() > 0 || r.view().Reachable != r.set("a", "c") || r.holding().Unsure != 0 {
+		t.Errorf("%v after %d reads; %+v", err, r.reads.Load(), r.holding())
+	}
+}
