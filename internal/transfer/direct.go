@@ -18,6 +18,8 @@ const (
 	retrialEvery = 32
 	// leastDirect is how long a direct copy may take in any case.
 	leastDirect = 500 * time.Millisecond
+	// blindDirect is how long it may take while there is no streamed copy to compare it with.
+	blindDirect = 1500 * time.Millisecond
 )
 
 // Route is the way from one store straight to another, and what is known of it.
@@ -31,6 +33,8 @@ type Route struct {
 	// closedUntil is set by a refusal, and trying while the first copy finds out.
 	closedUntil time.Time
 	trying      bool
+	// hasty says that it was closed after blindDirect.
+	hasty bool
 }
 
 // RouteFrom returns the best direct route for an object that these stores have, or nil.
@@ -87,7 +91,16 @@ func (r *Route) Take() bool {
 }
 
 // Streamed notes how long a copy took that could have gone this way.
-func (r *Route) Streamed(size int64, took time.Duration) { r.note(&r.streamed, size, took) }
+func (r *Route) Streamed(size int64, took time.Duration) {
+	r.note(&r.streamed, size, took)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.hasty && took > blindDirect {
+		// Streaming is slow too, so the route deserves a fair trial.
+		r.closedUntil = time.Time{}
+	}
+	r.hasty = false
+}
 
 func (r *Route) note(cost *float64, size int64, took time.Duration) {
 	r.mu.Lock()
@@ -101,7 +114,14 @@ func (r *Route) note(cost *float64, size int64, took time.Duration) {
 func (r *Route) outrun(size int64, elapsed time.Duration) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return !r.Source.Priced && r.direct == 0 && r.streamed > 0 && elapsed.Seconds() > max(2*r.streamed*float64(size), leastDirect.Seconds())
+	if r.Source.Priced || r.direct != 0 {
+		return false
+	}
+	if r.streamed == 0 {
+		r.hasty = elapsed > blindDirect
+		return r.hasty
+	}
+	return elapsed.Seconds() > max(2*r.streamed*float64(size), leastDirect.Seconds())
 }
 
 // DirectCopy is one object to send along a Route.

@@ -186,6 +186,23 @@ func TestAFirstDirectCopyThatCrawlsIsGivenUp(t *testing.T) {
 	})
 }
 
+func TestALoneDirectCopyThatCrawlsIsGivenUpUnlessStreamingIsSlowToo(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		for streaming, again := range map[time.Duration]bool{time.Second: false, time.Minute: true} {
+			r := newRouted(t)
+			r.target.delay = 15 * time.Second
+			route := r.to.RouteFrom([]*transfer.Link{r.from}, r.object.Size, nil)
+			if _, err := r.copy(t, 0, true); err == nil {
+				t.Fatal("it was waited for")
+			}
+			route.Streamed(r.object.Size, streaming)
+			if tried, err := r.copy(t, streaming, true); tried != again || err != nil {
+				t.Errorf("against %s it was tried again: %t, with %v", streaming, tried, err)
+			}
+		}
+	})
+}
+
 func TestARouteClosesUnlessItsSourceIsToBlame(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRouted(t)
@@ -197,6 +214,7 @@ func TestARouteClosesUnlessItsSourceIsToBlame(t *testing.T) {
 		}
 		st.Lists(t, r.target, "blobs/")
 		r.target.delay = time.Hour
+		r.to.RouteFrom([]*transfer.Link{r.from}, r.object.Size, nil).Streamed(r.object.Size, time.Hour)
 		if _, err := r.copy(t, 0, false); !errors.Is(err, transfer.ErrStalled) {
 			t.Fatalf("a silent copy gave %v", err)
 		}

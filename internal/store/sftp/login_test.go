@@ -225,3 +225,10 @@ func TestCommandUsesJumpHostAndSharedConnection(t *testing.T) {
 	write(t, server.AuthorizedKeys, "")
 	Adopt(t, open(t, o))
 }
+
+func TestAHostLeftInTheCommandIsPointedOut(t *testing.T) {
+	server := sshtest.Require(t, sshtest.Options{})
+	o := optionsFor(t, server)
+	o.SSHCommand = server.Command() + " 127.0.0.1"
+	Fails(t, logIn(t, o), nil, "leave the host out")
+}
