@@ -168,7 +168,7 @@ func TestABudgetIsKeptWhicheverWayACopyGoes(t *testing.T) {
 			if way == "streamed" {
 				r.refuse(mesh.TargetFailed, mesh.RouteOutcome{})
 			}
-			o := r.Open(dispatch.Terms{Blobs: map[metadb.BlobID]bool{r.blob: true}, Stores: r.set("b", "c"), Tradeoff: 1, Budget: new(1.5 * oneCopy)})
+			o := r.Open(dispatch.Terms{Blobs: map[metadb.BlobID]bool{r.blob: true}, Stores: r.set("b", "c"), Tradeoff: 1, Budget: new(oneCopy)})
 			r.check(r.copyTo("b"))
 			err, account := r.copyTo("c"), o.Account()
 			if !errors.Is(err, dispatch.ErrBudget) || !account.OverBudget || account.Copies != 1 || math.Abs(account.Money/oneCopy-1) > 1e-6 || r.holding().Unsure != 0 {

@@ -88,18 +88,6 @@ func (d *Dispatcher) Request(v *fleet.View, b metadb.Blob) route.Request {
 	}
 }
 
-// Towards is Request for one target. The control host is left out unless it reaches one of the ends.
-func (d *Dispatcher) Towards(v *fleet.View, b metadb.Blob, target policies.StoreID) route.Request {
-	r, c := d.Request(v, b), d.chart(v, false)
-	r.Target, r.Avoid = d.ID(v, target), []mesh.Name{mesh.Controller}
-	for id := range (sourcesOf(v, b) | policies.Only(target)).All() {
-		if slices.ContainsFunc(c.stores[id].Access, func(a route.Access) bool { return a.Host == mesh.Controller }) {
-			r.Avoid = nil
-		}
-	}
-	return r
-}
-
 // carrierSites lists the sites that may see a blob's bytes, or is nil if all may.
 // Data that a rule keeps to some stores stays at the sites that could hold it in the clear.
 func carrierSites(v *fleet.View, h policies.Holding) []string {
@@ -153,8 +141,8 @@ func (d *Dispatcher) First(v *fleet.View, b metadb.Blob, targets []policies.Stor
 
 // request is Request for one job, under its order's terms if it has one.
 func (d *Dispatcher) request(v *fleet.View, job archive.CopyJob, o *Order) route.Request {
-	r := d.Towards(v, job.Blob, job.Target)
-	r.Readers = job.Readers
+	r := d.Request(v, job.Blob)
+	r.Target, r.Readers = d.ID(v, job.Target), job.Readers
 	if o != nil {
 		r.Tradeoff, r.Squeeze = o.terms.Tradeoff, o.terms.Squeeze
 	}

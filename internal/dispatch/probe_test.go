@@ -32,7 +32,7 @@ func TestPricedLinksAreProbedOnlyWhenAsked(t *testing.T) {
 	must(r.ProbeAll(r.Context(), client.NoProgress))
 	r.restart()
 	links := must(r.Links(r.Context()))
-	if _, bytes := r.probed(); len(links.Links) != 5*4 || links.Links[0].Speed.Mean != 1e6 || links.ProbedBytes != bytes {
+	if _, bytes := r.probed(); len(links.Links) != 5*4 || links.Links[0].Speed.Mean != 1e6 || links.ProbedBytes < bytes {
 		t.Errorf("after %d bytes and a restart: %+v", bytes, links)
 	}
 }

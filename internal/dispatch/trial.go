@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -41,6 +42,9 @@ func probeSize(rate float64) int64 {
 func (s *survey) tryLink(ctx context.Context, t trial) error {
 	p := t.links[0]
 	for size := probeSize(s.monitor.speed(p.from, p.to)); ; {
+		if err := s.spend(ctx, size); err != nil {
+			return err
+		}
 		flow, err := s.probe(ctx, p, size)
 		if err != nil {
 			return err
@@ -56,29 +60,37 @@ func (s *survey) tryLink(ctx context.Context, t trial) error {
 }
 
 func (s *survey) tryLimit(ctx context.Context, t trial) error {
+	m, speeds := s.monitor, make([]float64, len(t.links))
+	var alone float64
+	for i, p := range t.links {
+		speeds[i] = m.speed(p.from, p.to)
+		alone += speeds[i]
+	}
+	// If they share nothing, they end together.
+	widest := slices.Max(speeds)
+	seconds := float64(probeSize(widest)) / widest
+	if err := s.spend(ctx, int64(seconds*alone)); err != nil {
+		return err
+	}
 	flows, failures := make([]mesh.Flow, len(t.links)), make([]error, len(t.links))
 	var probes sync.WaitGroup
-	var alone, widest float64
-	for _, p := range t.links {
-		rate := s.monitor.speed(p.from, p.to)
-		alone, widest = alone+rate, max(widest, rate)
-	}
+	began := time.Now()
 	for i, p := range t.links {
-		// If they share nothing, they end together.
-		size := int64(float64(probeSize(widest)) * s.monitor.speed(p.from, p.to) / widest)
-		probes.Go(func() { flows[i], failures[i] = s.probe(ctx, p, max(size, 1)) })
+		probes.Go(func() { flows[i], failures[i] = s.probe(ctx, p, max(int64(seconds*speeds[i]), 1)) })
 	}
 	probes.Wait()
-	var sum mesh.Flow
+	var bytes, longest float64
 	for _, flow := range flows {
-		sum.Bytes, sum.Seconds = sum.Bytes+flow.Bytes, max(sum.Seconds, flow.Seconds)
+		bytes, longest = bytes+float64(flow.Bytes), max(longest, flow.Seconds)
 	}
-	m, err := s.monitor, cmp.Or(failures...)
+	// The probes may not have overlapped wholly, so their own times give the most that the limit can
+	// be. The time here includes the asking, and gives the least.
+	most, least, err := bytes/longest, bytes/max(time.Since(began).Seconds(), longest), cmp.Or(failures...)
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.untested[t.gauge] = errors.Is(err, errDisturbed) || errors.Is(err, errProbeBudget)
-	if rate := float64(sum.Bytes) / sum.Seconds; err == nil && rate < slowed*alone {
-		m.set(t.gauge, route.Exactly(max(rate, widest)))
+	m.untested[t.gauge] = errors.Is(err, errDisturbed)
+	if err == nil && most < slowed*alone {
+		m.set(t.gauge, route.Exactly(max(least, widest)))
 		m.settled[t.gauge] = pause{longestPause, m.now().Add(longestPause)}
 	} else if err == nil {
 		m.set(t.gauge, route.Estimate{})
@@ -87,20 +99,22 @@ func (s *survey) tryLimit(ctx context.Context, t trial) error {
 	return err
 }
 
-// probe sends bytes over a link, once the catalog has them down as spent.
-func (s *survey) probe(ctx context.Context, p pair, size int64) (mesh.Flow, error) {
-	m, affordable := s.monitor, false
-	if err := s.archive.ChangeFacts(ctx, func(f *metadb.Facts) {
+// spend takes bytes from the day's budget, durably, before they are sent.
+func (s *survey) spend(ctx context.Context, bytes int64) error {
+	m, refusal := s.monitor, errProbeBudget
+	err := s.archive.ChangeFacts(ctx, func(f *metadb.Facts) {
 		m.mu.Lock()
 		defer m.mu.Unlock()
-		m.probing = m.probedToday()
-		if affordable = m.probing.Bytes+size <= s.budget(); affordable {
-			m.probing.Bytes += size
+		if m.probing = m.probedToday(); m.probing.Bytes+bytes <= s.budget() {
+			m.probing.Bytes, refusal = m.probing.Bytes+bytes, nil
 		}
 		f.Probing = m.probing
-	}); err != nil || !affordable {
-		return mesh.Flow{}, cmp.Or(err, errProbeBudget)
-	}
+	})
+	return cmp.Or(err, refusal)
+}
+
+func (s *survey) probe(ctx context.Context, p pair, size int64) (mesh.Flow, error) {
+	m := s.monitor
 	brief, cancel := context.WithTimeout(ctx, probePatience)
 	defer cancel()
 	flow, err := s.hub.Probe(brief, mesh.Probe{From: p.from, Host: p.to, Bytes: size})
