@@ -68,6 +68,21 @@ func TestRoutesShareTheWorkByTheirSpeed(t *testing.T) {
 	}
 }
 
+func TestARouteCarriesNoMoreThanItsQuota(t *testing.T) {
+	n := newNetwork(t, "free", "dear", "to")
+	n["free"].uplink.Set(8 * mib)
+	job := n.job(t, noise(1, 4*mib), via("free"), via("dear"))
+	job.Routes[1].Quota = mib + 5
+	if dear := n.carry(t, job).Routes[1]; dear.Bytes == 0 || dear.Bytes > mib+5 {
+		t.Errorf("the dear route did %+v", dear)
+	}
+	n["to"].store.Drop(job.Object)
+	n["free"].store.Drop(job.Object)
+	if dear := n.refuse(t, job, mesh.NoRoute, "").Routes[1]; dear.Bytes > mib+5 {
+		t.Errorf("left alone, the dear route did %+v", dear)
+	}
+}
+
 func TestFixedSharesIgnoreSpeed(t *testing.T) {
 	n := newNetwork(t, "a", "b", "to")
 	n["b"].uplink.Set(4 * mib)

@@ -47,6 +47,8 @@ type lane struct {
 	retryAt      time.Time
 	// share is what is left of its part of a Fixed job.
 	share int64
+	// asked is what it has delivered or still owes, which its Quota bounds.
+	asked int64
 	// requests have been out since busySince.
 	requests  int
 	busySince time.Time
@@ -74,7 +76,15 @@ func (p *pull) unasked() (bytes int64) {
 }
 
 func (p *pull) viable() bool {
-	return slices.ContainsFunc(p.lanes, func(l *lane) bool { return !l.out && !l.benched })
+	return slices.ContainsFunc(p.lanes, func(l *lane) bool { return !l.out && !l.benched && (l.requests > 0 || l.allows(1) > 0) })
+}
+
+// allows is as much of a piece as the lane's quota has room for.
+func (l *lane) allows(size int64) int64 {
+	if l.Quota == 0 {
+		return size
+	}
+	return min(size, l.Quota-l.asked)
 }
 
 // want adds a span to todo.
@@ -105,6 +115,7 @@ func (p *pull) ask(l *lane, from, size int64, now time.Time) {
 	l.path.requests++
 	l.path.owed += size
 	l.share -= size
+	l.asked += size
 	if l.requests++; l.requests == 1 {
 		l.busySince = now
 	}
@@ -130,6 +141,7 @@ func (p *pull) retire(r *request) {
 	l.path.advance(time.Now())
 	l.path.requests--
 	l.path.owed -= r.rest.size()
+	l.asked -= r.rest.size()
 	if l.requests--; l.requests == 0 {
 		l.outcome.Seconds += time.Since(l.busySince).Seconds()
 	}

@@ -95,7 +95,7 @@ func (p *pull) usable(now time.Time) (lanes []*lane) {
 	var resting []*lane
 	for _, l := range p.lanes {
 		switch l.path.refresh(now, l.Rate); {
-		case l.out || l.benched || now.Before(l.retryAt):
+		case l.out || l.benched || now.Before(l.retryAt) || l.allows(1) <= 0:
 		case now.Before(l.path.restUntil):
 			resting = append(resting, l)
 		default:
@@ -141,7 +141,7 @@ func (p *pull) handOut(lanes []*lane, now time.Time, ahead, backlog int64) bool 
 		if fixed {
 			size = min(size, pieceOf(float64(l.share)))
 		}
-		if l.path.hasRoom() && (fixed && l.share > 0 || !fixed && l.path.needs(size) <= horizon) {
+		if size = l.allows(size); size > 0 && l.path.hasRoom() && (fixed && l.share > 0 || !fixed && l.path.needs(size) <= horizon) {
 			p.ask(l, p.todo[0].from, size, now)
 			return true
 		}
@@ -163,7 +163,7 @@ func (p *pull) takeOver(lanes []*lane, now time.Time) bool {
 		rest := r.rest.size()
 		needs := max(float64(min(slow.owed, rest*int64(slow.requests)))/slow.rate(), now.Sub(r.heard).Seconds())
 		for _, l := range lanes {
-			if l.path != slow && l.path.hasRoom() && 2*l.path.needs(rest)+takeOverMargin < needs {
+			if l.path != slow && l.allows(rest) == rest && l.path.hasRoom() && 2*l.path.needs(rest)+takeOverMargin < needs {
 				p.retire(r)
 				p.ask(l, r.rest.from, rest, now)
 				return true
