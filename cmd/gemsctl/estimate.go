@@ -51,6 +51,10 @@ func printEstimate(p *printer, e client.Estimate) {
 	}
 	rows, guessed := [][]string{{"PLAN", "TRADEOFF", "TIME", "MONEY", "HOSTS", "ROUTES", "COMPRESSED"}}, false
 	for i, q := range e.Plans {
+		// A long list is thinned to its ends and three between.
+		if last := len(e.Plans) - 1; i > 0 && 4*i/last == 4*(i-1)/last {
+			continue
+		}
 		var titles []string
 		if i == 0 {
 			titles = append(titles, "cheapest")

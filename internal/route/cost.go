@@ -76,16 +76,29 @@ func (p *Planner) Egress(plan Plan, r mesh.Route, did mesh.RouteOutcome) float64
 	return plain*float64(did.Bytes) + wire*float64(did.WireBytes)
 }
 
+// dearest is the money for one byte, uncompressed, on the dearest route that has no quota.
+func (p *Planner) dearest(plan Plan) (money float64) {
+	for _, r := range plan.Routes {
+		if plain, wire := p.prices(plan, r); r.Quota == 0 {
+			money = max(money, plain+wire)
+		}
+	}
+	return money
+}
+
 // priceOut fills in what follows from a plan's routes.
 func (p *Planner) priceOut(r Request, plan Plan) Plan {
-	size, dearest := float64(r.Size), 0.0
+	size, dearest, rationed := float64(r.Size), p.dearest(plan), 0.0
+	plan.Rate = 0
 	for _, route := range plan.Routes {
-		plain, wire := p.prices(plan, route)
-		plan.Rate, dearest = plan.Rate+route.Rate, max(dearest, plain+wire)
+		if plan.Rate += route.Rate; route.Quota > 0 {
+			plain, wire := p.prices(plan, route)
+			rationed += float64(route.Quota) * max(0, plain+wire-dearest)
+		}
 	}
 	hosts := plan.Hosts()
 	plan.Nodes, plan.Seconds = len(hosts), size/plan.Rate
 	rent := plan.Seconds * p.Rent(hosts...)
-	plan.Money, plan.Worst = rent+size*p.egressOf(plan), rent+size*dearest
+	plan.Money, plan.Worst = rent+size*p.egressOf(plan), rent+size*dearest+rationed
 	return plan
 }

@@ -70,7 +70,7 @@ type Plan struct {
 	Rate, Factor float64
 	// Seconds and Money are for the blob with the links to itself.
 	Seconds, Money float64
-	// Worst is the money if the dearest route is left to carry everything, and nothing shrinks.
+	// Worst is the money if the dearest route is left to carry all that it may, and nothing shrinks.
 	Worst float64
 	// Nodes counts the hosts.
 	Nodes int
@@ -87,6 +87,7 @@ func (plan Plan) Compressed() bool {
 // the way from the cheapest plan's money to the fastest's. With ErrTooDear it
 // returns the plan whose Worst is least.
 func (p *Planner) Plan(r Request) (Plan, error) {
+	r.Size = max(r.Size, 1)
 	plans := p.candidates(r)
 	if len(plans) == 0 {
 		return Plan{}, ErrNoRoute
@@ -94,20 +95,27 @@ func (p *Planner) Plan(r Request) (Plan, error) {
 	front := frontier(plans, Plan.terms)
 	cheapest, fastest := front[0].Money, front[len(front)-1].Money
 	allowed := cheapest + min(1, max(0, r.Tradeoff))*(fastest-cheapest)
+	ceiling := unlimited
 	if r.Ceiling != nil {
-		safest := slices.MinFunc(plans, func(a, b Plan) int { return cmp.Compare(a.Worst, b.Worst) })
-		if plans = slices.DeleteFunc(plans, func(c Plan) bool { return exceeds(c.Worst, *r.Ceiling) }); len(plans) == 0 {
-			return safest, ErrTooDear
-		}
-		front = frontier(plans, Plan.terms)
+		ceiling = *r.Ceiling
 	}
-	chosen := front[0]
-	for _, c := range front[1:] {
-		if !exceeds(c.Money, allowed) {
-			chosen = c
+	var within []Plan
+	for _, c := range plans {
+		if !exceeds(c.Money, allowed) && !exceeds(c.Worst, ceiling) {
+			within = append(within, c)
+		} else if rationed, possible := p.ration(r, c, allowed, ceiling); possible {
+			within = append(within, rationed)
 		}
 	}
-	return chosen, nil
+	if front = frontier(within, Plan.terms); len(front) > 0 {
+		return front[len(front)-1], nil
+	}
+	// The cheapest plans hope for a saving that the ceiling cannot count on.
+	safest := slices.MinFunc(plans, func(a, b Plan) int { return cmp.Compare(a.Worst, b.Worst) })
+	if exceeds(safest.Worst, ceiling) {
+		return safest, ErrTooDear
+	}
+	return safest, nil
 }
 
 func exceeds(a, b float64) bool { return a > b*(1+rounding) }
@@ -141,7 +149,6 @@ func frontier[T any](options []T, terms func(T) (money, seconds float64)) []T {
 // candidates keeps a blob within the target's site if it can, and otherwise has
 // receivers forward it unless that is both much slower and no cheaper.
 func (p *Planner) candidates(r Request) []Plan {
-	r.Size = max(r.Size, 1)
 	target := p.stores[r.Target]
 	if target == nil {
 		return nil

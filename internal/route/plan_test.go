@@ -114,6 +114,17 @@ func TestMoneyFollowsTheModel(t *testing.T) {
 	near(t, "the least money", l.plan(t, r).Money, 35e9/(15*mb)*0.001+35*0.03)
 }
 
+func TestATradeoffBuysPartOfADearRoute(t *testing.T) {
+	l, r := hosts("a", "b", "c").uniform(0, 10).priced(Site{Name: "c", Egress: 0.1}), request("b", "a")
+	fastest := l.plan(t, r)
+	r.Tradeoff = 0.5
+	half := l.plan(t, r)
+	near(t, "the money", half.Money, fastest.Money/2)
+	near(t, "the worst", half.Worst, half.Money)
+	near(t, "the time", half.Seconds, 1.5*fastest.Seconds)
+	near(t, "the quota", float64(half.Routes[1].Quota), fullBlob/4)
+}
+
 func TestCompressionIsUsedWhereItPays(t *testing.T) {
 	for _, c := range []struct {
 		name             string
@@ -239,11 +250,12 @@ func TestTermsChooseAmongQuotes(t *testing.T) {
 		t.Fatal(quotes, err)
 	}
 	none := math.Inf(1)
-	for terms, want := range map[Terms]int{
-		{0, none, none}: 1, {1, none, none}: 3, {1, 0, none}: 1, {1, 0.2, none}: 2, {0, none, 2100}: 2, {0.5, none, none}: 2,
-		{1, 0.2, 1900}: 0, {0, none, 800}: 0,
+	const impossible = -1
+	for terms, want := range map[Terms]float64{
+		{0, none, none}: 0, {1, none, none}: 1, {0.52, none, none}: 0.5, {1, 0, none}: 0, {1, 0.2, none}: 0.1, {0, none, 1500}: 0.5,
+		{1, 0.2, 1500}: impossible, {0, none, 800}: impossible,
 	} {
-		if q, possible := terms.Choose(quotes); len(q.Legs) != want || possible != (want > 0) {
+		if q, possible := terms.Choose(quotes); possible != (want != impossible) || possible && q.Tradeoff != want {
 			t.Errorf("%+v: got %+v", terms, q)
 		}
 	}

@@ -76,7 +76,7 @@ func TestAHigherTradeoffIsNeverCheaperOrSlower(t *testing.T) {
 		for before, step := cheapest, 1; step <= 10; step++ {
 			r.Tradeoff = float64(step) / 10
 			plan := l.plan(t, r)
-			if plan.Money < before.Money || plan.Seconds > before.Seconds || exceeds(plan.Money, cheapest.Money+r.Tradeoff*(fastest.Money-cheapest.Money)) {
+			if exceeds(before.Money, plan.Money) || exceeds(plan.Seconds, before.Seconds) || exceeds(plan.Money, cheapest.Money+r.Tradeoff*(fastest.Money-cheapest.Money)) {
 				t.Errorf("at %g: %g in %g s, after %g in %g s", r.Tradeoff, plan.Money, plan.Seconds, before.Money, before.Seconds)
 			}
 			before = plan
@@ -98,8 +98,12 @@ func TestACeilingHoldsWhicheverRouteCarriesTheBlob(t *testing.T) {
 			plan = l.plan(t, r)
 		}
 		for _, route := range plan.Routes {
-			if money := p.Egress(plan, route, mesh.RouteOutcome{Bytes: r.Size, WireBytes: r.Size}) + plan.Seconds*p.Rent(plan.Hosts()...); exceeds(money, *r.Ceiling) {
-				t.Errorf("%v alone costs %g, above %g", route.Hops, money, *r.Ceiling)
+			for _, last := range []int64{0, plan.Routes[len(plan.Routes)-1].Quota} {
+				money := plan.Seconds*p.Rent(plan.Hosts()...) + p.Egress(plan, route, mesh.RouteOutcome{Bytes: r.Size - last, WireBytes: r.Size - last}) +
+					p.Egress(plan, plan.Routes[len(plan.Routes)-1], mesh.RouteOutcome{Bytes: last, WireBytes: last})
+				if route.Quota == 0 && exceeds(money, *r.Ceiling) {
+					t.Errorf("%v costs %g, above %g", route.Hops, money, *r.Ceiling)
+				}
 			}
 		}
 	})

@@ -57,6 +57,8 @@ func (t Terms) Choose(quotes []Quote) (_ Quote, possible bool) {
 		return Quote{}, false
 	}
 	// To spend less than was asked for is always better than to spend more.
-	distance := func(q Quote) float64 { return math.Abs(q.Tradeoff-t.Tradeoff) + max(0, math.Ceil(q.Tradeoff-t.Tradeoff)) }
+	distance := func(q Quote) float64 {
+		return math.Abs(q.Tradeoff-t.Tradeoff) + max(0, math.Ceil(q.Tradeoff-t.Tradeoff))
+	}
 	return slices.MinFunc(quotes, func(a, b Quote) int { return cmp.Compare(distance(a), distance(b)) }), true
 }
