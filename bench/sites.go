@@ -16,9 +16,14 @@ import (
 	"github.com/gems-archive/gems/internal/netlab"
 )
 
-// controlRate is the link between sites that a layout does not join, and so that of
-// the control host: enough for its orders, and of no use for data.
-const controlRate = 0.5 * netlab.MB
+const (
+	// controlRate is that of the control host's links. A run in which it takes in
+	// more than mostControlShare of the data fails, so they add nothing to a layout.
+	controlRate      = 10 * netlab.MB
+	mostControlShare = 0.05
+	// trickle joins the sites that a layout does not.
+	trickle = 0.5 * netlab.MB
+)
 
 // course is a network with data at some sites, on which ways of moving it are timed.
 type course struct {
@@ -50,7 +55,10 @@ type heat map[string][]float64
 
 // stock starts a course with a lot of each shape in the archive, and then adds the other stores.
 func (b *bench) stock(ctx context.Context, a *arena, k course, shapes []shape) (_ *netlab.Cluster, lots []lot, err error) {
-	k.layout.Rest = controlRate
+	k.layout.Rest, k.layout.Links = trickle, slices.Clone(k.layout.Links)
+	for _, site := range k.layout.Sites {
+		k.layout.Links = append(k.layout.Links, link(netlab.Control, site.Name, controlRate))
+	}
 	// Until all is in place, rules deal each lot's folders out to the sources.
 	var rules []netlab.Settings
 	for i := 0; i < topFolders && len(k.from) > 1; i++ {
@@ -154,17 +162,21 @@ func (b *bench) timeMove(ctx context.Context, c *netlab.Cluster, k course, e con
 	}
 	var check func() error
 	seconds, err := b.timedWarm(func() (err error) {
-		began := time.Now()
 		check, err = e.move(ctx, c, l)
-		b.progress("before the sync: %.3f s", time.Since(began).Seconds())
 		return err
 	})
 	if err != nil {
 		return 0, err
 	}
 	after, err := c.Traffic()
+	if err != nil {
+		return 0, err
+	}
 	b.progress("bytes between sites: %v", after.Since(before))
-	return seconds, errors.Join(err, check())
+	if carried := after.Into(netlab.Control); float64(carried) > mostControlShare*float64(l.bytes()*int64(b.shrink)) {
+		return 0, fmt.Errorf("the control host took in %d bytes of %d", carried, l.bytes())
+	}
+	return seconds, check()
 }
 
 // timedWarm is timed, but leaves the page cache alone: a dozen hosts share it here, and

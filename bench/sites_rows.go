@@ -29,12 +29,9 @@ const (
 func bulk(size int64) shape { return shape{files: 4, size: size * mib / 4} }
 func crumbs(size int) shape { return shape{files: size * mib / 32_000, size: 32_000} }
 
-// siteFiles are the small and the large files of the row site. Nine can be dealt out to three sources.
-var siteFiles = []shape{crumbs(45), {files: 9, size: 5 * mib}}
-
-// bothSizes times a field on siteFiles, and reports each as judge has it.
+// bothSizes times a field on small files and on the arena's large ones, and reports each as judge has it.
 func (b *bench) bothSizes(ctx context.Context, a *arena, k course, field []contender, judge func(name string, times heat) result) error {
-	heats, err := b.contendOn(ctx, a, k, []shape{siteFiles[0].shrunk(b.shrink), a.shape}, field)
+	heats, err := b.contendOn(ctx, a, k, []shape{crumbs(int(a.data.bytes() / mib)), a.shape}, field)
 	for i, times := range heats {
 		b.report.add(rowSite, judge(a.name+[]string{", small", ", large"}[i], times))
 	}
@@ -47,14 +44,13 @@ func (b *bench) siteJobs() []job {
 		jobs = append(jobs, job{scenario: scenario{name: name, shape: s}, rows: []string{row}, run: run,
 			networked: true, withRclone: row == rowRoutes || row == rowBroadcast})
 	}
-	add(rowRoutes, "three-paths", bulk(128), b.routes)
-	add(rowShift, "shifting-paths", bulk(96), b.shift)
-	add(rowBroadcast, "narrow-uplink", bulk(128), b.broadcast)
-	gather := cappedSites(2, "a", "b", "c", "d")
-	gather.Sites[3].Nodes = 5
-	add(rowSite, "send", siteFiles[1], b.fiveNodes(course{cappedSites(5, "a", "b"), []string{"a"}, []string{"b"}}))
-	add(rowSite, "gather", siteFiles[1], b.fiveNodes(course{gather, []string{"a", "b", "c"}, []string{"d"}}))
-	add(rowSite, "share", siteFiles[1], b.share)
+	add(rowRoutes, "three-paths", bulk(96), b.routes)
+	add(rowShift, "shifting-paths", bulk(64), b.shift)
+	add(rowBroadcast, "narrow-uplink", bulk(96), b.broadcast)
+	six := shape{files: 6, size: 5 * mib}
+	add(rowSite, "send", six, b.fiveNodes(course{cappedSites("a", "b"), []string{"a"}, []string{"b"}}))
+	add(rowSite, "gather", six, b.fiveNodes(course{cappedSites("a", "b", "c", "d"), []string{"a", "b", "c"}, []string{"d"}}))
+	add(rowSite, "share", bulk(20), b.share)
 	for _, e := range estimateCourses {
 		add(rowEstimate, "priced-"+e.name, e.shape, func(ctx context.Context, a *arena) error { return b.estimate(ctx, a, e) })
 	}
@@ -99,8 +95,7 @@ func (b *bench) routes(ctx context.Context, a *arena) error {
 		return err
 	}
 	b.report.add(rowRoutes, times.against(a.name+": against the direct link", "rclone", goalRoutes))
-	// The control host is a fourth path, so its link counts too.
-	share := 100 * float64(a.data.bytes()) / median(times[nameGems]) / (3*each + controlRate).Payload()
+	share := 100 * float64(a.data.bytes()) / median(times[nameGems]) / (3 * each).Payload()
 	b.report.add(rowRoutes, result{Name: a.name + ": of the maximum flow, less TCP's headers", Value: share, Unit: unitPercent, Goal: goalOfMaxFlow, Met: share >= goalOfMaxFlow})
 	return nil
 }
@@ -151,12 +146,12 @@ func (b *bench) broadcast(ctx context.Context, a *arena) error {
 	return err
 }
 
-// cappedSites have one store each, and nodes that reach other sites at a thirtieth of local speed.
-func cappedSites(nodes int, names ...string) netlab.Layout {
+// cappedSites have one store each, and five nodes that reach other sites at a thirtieth of local speed.
+func cappedSites(names ...string) netlab.Layout {
 	const local = 90 * mb
 	layout := netlab.Layout{Links: meshed(netlab.Unshaped, names...)}
 	for _, name := range names {
-		layout.Sites = append(layout.Sites, netlab.Site{Name: name, Nodes: nodes, Stores: 1, Local: local, NodeCap: local / 30})
+		layout.Sites = append(layout.Sites, netlab.Site{Name: name, Nodes: 5, Stores: 1, Local: local, NodeCap: local / 30})
 	}
 	return layout
 }
@@ -172,8 +167,9 @@ func (b *bench) fiveNodes(k course) func(context.Context, *arena) error {
 
 // share has four nodes read, at once, what a fifth of their site holds. They have no file system in common.
 func (b *bench) share(ctx context.Context, a *arena) error {
-	k := course{cappedSites(5, "a"), []string{"a1"}, []string{"a"}}
-	k.layout.Sites[0].Stores = 5
+	k := course{cappedSites("a"), []string{"a1"}, []string{"a"}}
+	// Four readers at the others' local speed would measure the processors.
+	k.layout.Sites[0].Stores, k.layout.Sites[0].Local, k.layout.Sites[0].NodeCap = 5, 24*mb, 24*mb/30
 	move := func(ctx context.Context, c *netlab.Cluster, l lot) (func() error, error) {
 		readers := c.StoresOf("a")[1:]
 		folder := func(i int) string { return filepath.Join(c.Dir, readers[i], l.path) }
