@@ -65,7 +65,10 @@ func New(o Options) (*Store, error) {
 	if !isUsable(root) || len(escape(root)) > maxRoot {
 		return nil, fmt.Errorf("a Chirp server cannot keep the folder %q; choose a path of under %d plain characters, with no line break and no name that starts with .__", root, maxRoot)
 	}
-	return &Store{root: root, remoteHash: o.RemoteHash, pool: pool{address: address, methods: methods, folder: escape(root), logins: semaphore.NewWeighted(maxLogins)}}, nil
+	s := &Store{root: root, remoteHash: o.RemoteHash, pool: pool{address: address, methods: methods, folder: escape(root), logins: semaphore.NewWeighted(maxLogins)}}
+	// Nothing has to last in this folder, so it is made only once a write misses it.
+	s.linked.Store(path.Clean(store.TempFolder), true)
+	return s, nil
 }
 
 // isUsable excludes paths that listings garble, or that the server keeps for itself.
