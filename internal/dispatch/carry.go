@@ -99,7 +99,11 @@ func (e *errand) confirm(ctx context.Context, host mesh.Name) error {
 		return nil
 	}
 	_, err := target.Link.Holds(ctx, transfer.Object{Name: e.Blob.Object(), Size: e.Blob.Size, Hash: e.Blob.Hash})
-	if err == nil || errors.Is(err, store.ErrNotFound) {
+	// Where a damaged copy was replaced, its name and size prove nothing.
+	if err == nil && e.Blob.Present().Has(e.Target) && !e.monitor.isProven(host, mesh.StoreID(target.Marker)) {
+		err = e.own.Verify(ctx, target.Link, e.Blob)
+	}
+	if err == nil || errors.Is(err, store.ErrNotFound) || errors.Is(err, transfer.ErrCorrupt) {
 		e.monitor.vouch(host, mesh.StoreID(target.Marker), err == nil)
 	}
 	if err == nil {

@@ -130,13 +130,25 @@ func TestAJobWhoseFateIsUnknownLeavesTheCopyUnsure(t *testing.T) {
 }
 
 func TestANodeThatWritesToACloneIsFoundOut(t *testing.T) {
-	r := newRig(t, 0, "")
-	r.kill("b")
-	r.heard(mesh.Heartbeat{Host: "r", Boot: "2", Stores: []mesh.Reach{{Store: r.ID(r.view(), r.id("b")), Mounted: true}}})
-	r.refuse(mesh.NoFault, mesh.RouteOutcome{Bytes: 1, WireBytes: 1})
-	r.check(r.copyTo("b"))
-	if _, err := os.Stat(r.path(r.ID(r.view(), r.id("b")), r.holding().Object())); err != nil || len(r.jobs) != 1 || r.Carried(r.view()).Has(r.id("b")) {
-		t.Errorf("%v after %d jobs", err, len(r.jobs))
+	for name, damaged := range map[string]bool{"absent": false, "damaged": true} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t, 0, "")
+			state := func() metadb.CopyState {
+				return must(r.archive.Check(r.Context(), r.view().Member(r.id("b")).Link, []metadb.Blob{r.holding()}, archive.Reread))[0].State
+			}
+			if damaged {
+				r.check(r.copyTo("b"))
+				r.rot("b")
+				state()
+			}
+			r.kill("b")
+			r.heard(mesh.Heartbeat{Host: "r", Boot: "2", Stores: []mesh.Reach{{Store: r.ID(r.view(), r.id("b")), Mounted: true}}})
+			r.refuse(mesh.NoFault, mesh.RouteOutcome{Bytes: 1, WireBytes: 1})
+			r.check(r.copyTo("b"))
+			if state() != metadb.Good || r.Carried(r.view()).Has(r.id("b")) {
+				t.Errorf("the copy is %s after %d jobs", state(), len(r.jobs))
+			}
+		})
 	}
 }
 
