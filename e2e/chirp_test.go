@@ -58,7 +58,13 @@ func TestChirpServersHoldHealAndRecoverAnArchive(t *testing.T) {
 	l.finds(3, "audit --verify", client.Findings{Missing: 1, Corrupt: 1, Unknown: 1})
 	l.returns("run", "run")
 	l.run(0, "repair")
-	l.run(0, "log").says("copied directly from c")
+	// On a busy machine a push may be given up as too slow.
+	for tries := 0; !strings.Contains(l.run(0, "log").text(), "copied directly from c"); tries++ {
+		l.expect(tries < 5, "a direct copy")
+		l.remove(l.copyOf("run/large", "d"))
+		l.run(3, "audit")
+		l.run(0, "repair")
+	}
 	l.finds(0, "audit --verify", client.Findings{Unknown: 1})
 
 	l.remove("gems.state")

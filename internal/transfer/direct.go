@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/gems-archive/gems/internal/store"
@@ -19,7 +20,7 @@ const (
 	// leastDirect is how long a direct copy may take in any case.
 	leastDirect = 500 * time.Millisecond
 	// blindDirect is how long it may take while there is no streamed copy to compare it with.
-	blindDirect = 1500 * time.Millisecond
+	blindDirect = 2 * time.Second
 )
 
 // Route is the way from one store straight to another, and what is known of it.
@@ -141,13 +142,16 @@ type DirectCopy struct {
 // checked there. It returns the digest to record. An error proves nothing of either store.
 func (r *Route) Copy(ctx context.Context, c DirectCopy) (Digest, error) {
 	l, began := r.target, time.Now()
-	outrun := func(elapsed, _ time.Duration, _ int64) bool { return r.outrun(c.Size, elapsed) }
+	// Once the bytes are there, streaming them again gains nothing.
+	var arrived atomic.Bool
+	outrun := func(elapsed, _ time.Duration, _ int64) bool { return !arrived.Load() && r.outrun(c.Size, elapsed) }
 	digest, err := result(ctx, l, call{slot: l.writes, pace: c.Pace, optional: true, outrun: outrun}, func(ctx context.Context, tick store.Tick) (digest Digest, err error) {
 		order := store.Copy{Name: c.Name, Size: c.Size, SHA256: c.Hash, Tick: tick}
 		if l.encoder != nil {
 			order = store.Copy{Name: l.encoder.StoredName(c.Name), Size: l.encoder.StoredSize(c.Size), Tick: tick}
 		}
 		order.Check = func(ctx context.Context, stored string) (err error) {
+			arrived.Store(true)
 			// The copy's bytes have been counted once already.
 			digest, err = l.checkArrival(ctx, stored, c, func(int) error { return tick(0) })
 			return err
