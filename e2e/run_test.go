@@ -32,6 +32,9 @@ func TestRunReusesOnlyTheSameCommandParametersAndContents(t *testing.T) {
 	l.run(0, "put --replace in raw/in")
 	l.expect(!stamp("--meta K=1").Reused, "a run for other content")
 
+	l.run(0, "mv res/x else/x")
+	l.run(0, "meta set else/x patient=Smith")
+	l.expect(stamp("--meta K=1").Reused && l.file("res/x").Meta == `{"K":1}`, "a moved result back, with only its parameters", l.file("res/x"))
 	l.run(0, "rm res/x")
 	l.expect(stamp("--meta K=1").Reused, "the result back from the trash")
 	l.run(0, "get res/x x")

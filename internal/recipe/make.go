@@ -175,7 +175,10 @@ func (m *making) reuse(a *archive.Amendment) error {
 		astray := slices.DeleteFunc(slices.Clone(products), isInPlace)
 		a.Reader.Locate(astray)
 		for i := range astray {
-			astray[i].Path = astray[i].Made.Output
+			// What was set on a file after it moved away belongs to its new place.
+			if f := &astray[i]; f.Path != f.Made.Output {
+				f.Path, f.Meta, f.Copies = f.Made.Output, m.step.Meta, 0
+			}
 		}
 		a.Event = client.Event{Action: "restored", Reason: "run found them made before"}
 		return m.place(a, astray, products)
