@@ -3,6 +3,7 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -39,9 +40,11 @@ type contender struct {
 	routing netlab.Settings
 	// move, if set, replaces gemsctl replicate. It returns a check of its result.
 	move func(ctx context.Context, c *netlab.Cluster, l lot) (check func() error, err error)
-	// peer says that it does not use the archive.
-	peer bool
+	// serve is set for a peer, which takes its data from a server of its own.
+	serve func(ctx context.Context, c *netlab.Cluster, data dataset) error
 }
+
+func (e contender) isPeer() bool { return e.serve != nil }
 
 // lot is the data of one run. No two share a blob, since one that has arrived is never sent again.
 type lot struct {
@@ -107,13 +110,20 @@ func (b *bench) contend(ctx context.Context, a *arena, k course, field ...conten
 
 // contendOn times each contender on each shape, each round in the opposite order to the last.
 func (b *bench) contendOn(ctx context.Context, a *arena, k course, shapes []shape, field []contender) ([]heat, error) {
-	field = slices.DeleteFunc(field, func(e contender) bool { return e.peer && !slices.Contains(b.peers, e.name) })
-	own := slices.DeleteFunc(slices.Clone(field), func(e contender) bool { return e.peer })
+	field = slices.DeleteFunc(field, func(e contender) bool { return e.isPeer() && !slices.Contains(b.peers, e.name) })
+	own := slices.DeleteFunc(slices.Clone(field), contender.isPeer)
 	c, lots, err := b.stock(ctx, a, k, slices.Repeat(shapes, len(own)*b.runs))
 	if err != nil {
 		return nil, err
 	}
 	defer c.Close()
+	for _, e := range field {
+		if e.isPeer() {
+			if err := e.serve(ctx, c, a.data); err != nil {
+				return nil, err
+			}
+		}
+	}
 	var heats []heat
 	for range shapes {
 		heats = append(heats, heat{})
@@ -125,7 +135,7 @@ func (b *bench) contendOn(ctx context.Context, a *arena, k course, shapes []shap
 			}
 			for _, times := range heats {
 				l := lot{dataset: a.data}
-				if !e.peer {
+				if !e.isPeer() {
 					l, lots = lots[0], lots[1:]
 				}
 				seconds, err := b.timeMove(ctx, c, k, e, l)
@@ -141,9 +151,14 @@ func (b *bench) contendOn(ctx context.Context, a *arena, k course, shapes []shap
 	return heats, nil
 }
 
-// configure gives gemsd the contender's setting, unless it has that already.
+// configure gives gemsd the contender's setting, unless it has that already. For a
+// peer it stops gemsd, whose probes would take some of the links.
 func (e contender) configure(ctx context.Context, c *netlab.Cluster) error {
-	if now, _ := c.Settings["routing"].(netlab.Settings); e.peer || maps.Equal(e.routing, now) {
+	if e.isPeer() {
+		c.Stop(netlab.Control)
+		return nil
+	}
+	if now, _ := c.Settings["routing"].(netlab.Settings); c.Runs(netlab.Control) && maps.Equal(e.routing, now) {
 		return nil
 	}
 	if c.Settings["routing"] = e.routing; e.routing == nil {
@@ -209,19 +224,22 @@ func (k course) check(c *netlab.Cluster, l lot) (err error) {
 // rclone copies the same amount to each destination at once, over the direct links.
 func (k course) rclone() contender {
 	const port = ":8080"
-	served := false
-	return contender{name: "rclone", peer: true, move: func(ctx context.Context, c *netlab.Cluster, l lot) (func() error, error) {
-		source, config := c.StoresOf(k.from[0])[0], "--config="+filepath.Join(c.Dir, "rclone.conf")
-		if !served {
-			// Plain HTTP is the least work for rclone. The client's retries cover the server's start.
-			if err := c.Launch(source, "rclone", "rclone", config, "serve", "http", "--addr", c.Address(source)+port, l.root); err != nil {
-				return nil, err
-			}
-			served = true
+	source := k.from[0] + "1"
+	config := func(c *netlab.Cluster) string { return "--config=" + filepath.Join(c.Dir, "rclone.conf") }
+	// Plain HTTP is the least work for rclone.
+	serve := func(ctx context.Context, c *netlab.Cluster, data dataset) error {
+		if err := c.Launch(source, "rclone", "rclone", config(c), "serve", "http", "-v", "--addr", c.Address(source)+port, data.root); err != nil {
+			return err
 		}
+		return netlab.Await(ctx, "rclone serves", func() (bool, error) {
+			said, err := os.ReadFile(c.LogFile("rclone"))
+			return bytes.Contains(said, []byte("started on")), err
+		})
+	}
+	return contender{name: "rclone", serve: serve, move: func(ctx context.Context, c *netlab.Cluster, l lot) (func() error, error) {
 		folder := func(site string) string { return filepath.Join(c.Dir, "rclone-"+site) }
 		err := spread(ctx, len(k.to), func(_, i int) error {
-			return run(c.Command(ctx, c.StoresOf(k.to[i])[0], slices.Concat([]string{"rclone", config}, rcloneFlags,
+			return run(c.Command(ctx, c.StoresOf(k.to[i])[0], slices.Concat([]string{"rclone", config(c)}, rcloneFlags,
 				[]string{"copy", "--no-check-dest", "--http-url", "http://" + c.Address(source) + port, ":http:", folder(k.to[i])})...))
 		})
 		return func() (err error) {

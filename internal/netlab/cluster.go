@@ -13,7 +13,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -168,7 +167,7 @@ func (c *Cluster) writeConfig(probeBudget string) error {
 // From now on it probes the links.
 func (c *Cluster) Configure(ctx context.Context, sites ...string) error {
 	c.addStores(sites)
-	c.end(Control, syscall.SIGTERM)
+	c.Stop(Control)
 	if err := errors.Join(c.writeConfig("100GB"), c.startDaemon(ctx)); err != nil {
 		return err
 	}
@@ -199,7 +198,7 @@ func (c *Cluster) awaitNodes(ctx context.Context, what string, ready func(nodeRe
 			Nodes []nodeReport `json:"nodes"`
 		}
 		err := c.Run(ctx, &list, "node", "ls")
-		return !slices.ContainsFunc(list.Nodes, func(n nodeReport) bool { return c.running[n.Name] != nil && !ready(n) }), err
+		return !slices.ContainsFunc(list.Nodes, func(n nodeReport) bool { return c.Runs(n.Name) && !ready(n) }), err
 	})
 }
 

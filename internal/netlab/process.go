@@ -35,9 +35,18 @@ func (c *Cluster) StartNode(node string) error {
 // Kill ends a node or another program without warning.
 func (c *Cluster) Kill(name string) { c.end(name, syscall.SIGKILL) }
 
+// Stop asks a program to end, and waits until it has.
+func (c *Cluster) Stop(name string) { c.end(name, syscall.SIGTERM) }
+
+// Runs reports whether a program has been started, and not ended since.
+func (c *Cluster) Runs(name string) bool { return c.running[name] != nil }
+
 func (c *Cluster) end(name string, signal syscall.Signal) {
-	// Signals fail only if it has ended already, and its log then says why.
 	cmd := c.running[name]
+	if cmd == nil {
+		return
+	}
+	// Signals fail only if it has ended already, and its log then says why.
 	_ = cmd.Process.Signal(signal)
 	defer time.AfterFunc(patience, func() { _ = cmd.Process.Kill() }).Stop()
 	_ = cmd.Wait()
