@@ -16,8 +16,8 @@ func init() { cobra.EnableCommandSorting = false }
 func (a *app) rootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "gemsctl",
-		Short: "Keep research data safe on directories and S3",
-		Long: `gemsctl keeps several checked copies of your files on directories and S3, and
+		Short: "Keep research data safe on storage that nobody fully controls",
+		Long: `gemsctl keeps several checked copies of your files on disks, servers and S3, and
 repairs those that are lost or damaged. It talks to gemsd if that runs, and
 otherwise does the work itself.
 
