@@ -73,7 +73,7 @@ func Check(ctx context.Context, svc Service, folder string, path Path, opts Chec
 	})
 	err = stages.Wait()
 	for _, own := range walk.metOwn {
-		walk.failed.add(own, "is a store, a key or the state folder of this archive, and must not be deleted")
+		walk.failed.add(own, "is a store, a key, a token or the state folder of this archive, and must not be deleted")
 	}
 
 	r := CheckReport{Files: tally.files, Bytes: tally.bytes}

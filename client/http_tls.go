@@ -38,7 +38,11 @@ func DialTLS(opts TLSOptions) (*Remote, error) {
 	if err != nil {
 		return nil, err
 	}
-	token, ok := wire.ParseToken(strings.TrimSpace(opts.Token))
+	text := strings.TrimSpace(opts.Token)
+	if wire.CutShort(text) {
+		return nil, Errorf(CodeUsage, "the token is cut short; copy the whole line that `gemsctl token add` printed")
+	}
+	token, ok := wire.ParseToken(text)
 	if !ok {
 		return nil, Errorf(CodeUsage, "the token is not one that `gemsctl token add` printed; copy the whole line, which starts with gems_")
 	}
@@ -88,7 +92,7 @@ func dialSecure(ctx context.Context, address string, config *tls.Config) (wire.C
 	}
 	_ = plain.Close()
 	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
-		err = fmt.Errorf("%w; use the name on its certificate, and give a private authority in $SSL_CERT_FILE", err)
+		err = fmt.Errorf("%w; if gemsd made its own certificate, the token is cut short at its dot; otherwise use the name on the certificate, and give a private authority in $SSL_CERT_FILE", err)
 	}
 	// Not wrapped: a caller must not take this for the end of a file of its own.
 	return nil, fmt.Errorf("reach gemsd at %s: %v", address, err)

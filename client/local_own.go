@@ -23,7 +23,7 @@ func (w *treeWalk) avoid(src string, own []string) error {
 		}
 	}
 	if w.own["."] {
-		return Errorf(CodeUsage, "%q is a store, a key or the state folder of this archive; name a folder of your own files", src)
+		return Errorf(CodeUsage, "%q is a store, a key, a token or the state folder of this archive; name a folder of your own files", src)
 	}
 	return nil
 }

@@ -110,6 +110,8 @@ type Recipe struct {
 	Approved bool `json:"approved"`
 	// Pins has the inputs and then the tools, as they were.
 	Pins []Pin `json:"pins,omitempty"`
+	// Hidden says that the recipe uses files outside the caller's paths. Only its ID and the caller's Outputs are given.
+	Hidden bool `json:"hidden,omitzero"`
 }
 
 // Pin is a file, or a folder's whole contents, that a recipe reads.
@@ -204,6 +206,8 @@ type LineageRequest struct {
 type Lineage struct {
 	Files []LineageFile `json:"files"`
 	Steps []LineageStep `json:"steps"`
+	// Hidden says that steps were left out, as they use files outside the caller's paths.
+	Hidden bool `json:"hidden,omitzero"`
 	// Truncated says that the graph has more than MaxBatch files.
 	Truncated bool `json:"truncated,omitzero"`
 }

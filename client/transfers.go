@@ -6,7 +6,7 @@ import "io"
 type PutOptions struct {
 	// Root is the PATH that the user named, for the log.
 	Root Path `json:"root"`
-	// Copies, if not zero, replaces the rule's count for these files.
+	// Copies, if not zero, replaces the rule's count for these files. It takes admin rights.
 	Copies int `json:"copies,omitzero"`
 	// FirstCopy writes exactly one copy and queues the rest.
 	FirstCopy bool `json:"first_copy,omitzero"`
@@ -106,6 +106,9 @@ type Source interface {
 	io.Reader
 	Finish() (Trailer, error)
 }
+
+// ChangedWhileRead is why a put fails a file whose bytes do not have the Trailer's hash.
+const ChangedWhileRead = "it changed while it was read; put it again once it is at rest"
 
 // Trailer is what the client learnt about a file by reading it.
 type Trailer struct {

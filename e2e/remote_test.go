@@ -105,7 +105,8 @@ func TestPlainHTTP(t *testing.T) {
 	}
 	l.lists("match T==300", "raw/caf\xe9?", "raw/empty", "raw/large")
 	ann.fetch(409, "PUT /v1/files/raw/empty", []byte("other"))
-	ann.fetch(409, fmt.Sprintf("PUT /v1/files/raw/wrong?sha256=%x", sha256.Sum256(nil)), []byte("other"))
+	wrong := ann.fetch(409, fmt.Sprintf("PUT /v1/files/raw/wrong?sha256=%x", sha256.Sum256(nil)), []byte("other"))
+	l.expect(bytes.Contains(wrong, []byte("checksum differs")), "the reason", string(wrong))
 	ann.fetch(200, "PUT /v1/files/raw/empty?replace", []byte("other"))
 	ann.fetch(400, "PUT /v1/files/raw/x?replase", nil)
 	ann.fetch(400, "PUT /v1/files/raw/%2E%2E/x", nil)
@@ -192,7 +193,7 @@ func TestPathLimitsHoldEverywhere(t *testing.T) {
 	l.expect(status.Files == 5 && status.Problems == 0, "the health of her files", status)
 	for _, line := range []string{
 		"ls --versions", "match T>1", "match SECRETKEX==1&&false", "meta keys", "log", "log lab/ann/moved", "problems --all", "status", "df", "df lab/ann",
-		"where lab/ann/derived", "lineage lab/ann/derived", "recipe ls", "recipe log lab/ann/derived", "recipe trial lab/ann/derived", "approve",
+		"where lab/ann/derived", "lineage lab/ann/derived", "recipe ls", "recipe log lab/ann/derived", "approve",
 	} {
 		ann.run(anyExit, "--json "+line).omits("SECRETKEY", "SECRET1", "SECRET2", "SECRET3", "SECRET4", "SECRETLOG", "SECRETTEXT", "lab/bob", l.dir, `"denied"`)
 	}

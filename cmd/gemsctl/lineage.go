@@ -14,6 +14,8 @@ import (
 	"github.com/gems-archive/gems/internal/drawing"
 )
 
+const stepsHidden = "Some steps are not shown, as they use files outside your paths."
+
 func (a *app) lineageCommand() *cobra.Command {
 	var svg string
 	cmd := &cobra.Command{
@@ -42,6 +44,9 @@ func (a *app) lineageCommand() *cobra.Command {
 			a.show(lineage, func(p *printer) {
 				if svg != "" {
 					p.line("Drew %s and %s in %s.", count(len(lineage.Files), "file"), count(len(lineage.Steps), "step"), name(svg))
+					if lineage.Hidden {
+						p.line(stepsHidden)
+					}
 				} else {
 					printLineage(p, lineage)
 				}
@@ -119,7 +124,9 @@ func printLineage(p *printer, lineage client.Lineage) {
 			t.descendants(1, f.ID)
 		}
 	}
-	if len(lineage.Steps) == 0 {
+	if lineage.Hidden {
+		p.line(stepsHidden)
+	} else if len(lineage.Steps) == 0 {
 		p.line("No recipe made this or reads it.")
 	}
 }

@@ -43,7 +43,7 @@ It exits 1 if a file was left out, and 3 if all are stored but some lack copies.
 				return client.Upload(ctx, a.byNode(svc, socket), args[0], opts)
 			})
 			for _, own := range report.OwnFolders {
-				a.warn("left out: %s: it is a store, a key or the state folder of this archive", name(own))
+				a.warn("left out: %s: it is a store, a key, a token or the state folder of this archive", name(own))
 			}
 			a.warnFiles("grew", report.Grew, report.MoreGrew)
 			a.warnFiles("not stored", report.Failed, report.MoreFailed)

@@ -96,6 +96,10 @@ func printRecipes(p *printer, recipes []client.Recipe) {
 		if i > 0 {
 			p.blank()
 		}
+		if r.Hidden {
+			p.line("The recipe of %s is not shown, as it uses files outside your paths.", names(r.Outputs))
+			continue
+		}
 		heading := fmt.Sprintf("recipe %s, of %s", recipeName(r.ID), stamp(r.Added))
 		if r.Seconds > 0 {
 			heading += ", takes " + runTime(r.Seconds)

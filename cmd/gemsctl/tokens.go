@@ -39,7 +39,7 @@ $GEMS_SERVER and $GEMS_TOKEN, or passes --server and --token-file.`,
 			a.show(issued, func(p *printer) { p.line("%s", issued.Secret) })
 			a.warn("Token %s has %s rights to %s. It cannot be shown again.", issued.Name, rightsText(issued.Grant), pathsText(issued.Grant))
 			if issued.Listen == "" {
-				a.warn("No port is open yet: set `listen` in the configuration, and restart gemsd.")
+				a.warn("No port is open yet: set `listen` in the configuration, and start or reload gemsd.")
 			}
 			return nil
 		}),

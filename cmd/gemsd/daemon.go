@@ -88,7 +88,8 @@ func (d *daemon) serve(ctx context.Context, eng archive, reloads <-chan os.Signa
 	if err != nil {
 		return err
 	}
-	port, err := openPort(ctx, eng)
+	listen := eng.Config(ctx).Listen
+	port, err := openPort(ctx, eng, listen)
 	if err != nil {
 		return errors.Join(err, listener.Close())
 	}
@@ -100,11 +101,10 @@ func (d *daemon) serve(ctx context.Context, eng archive, reloads <-chan os.Signa
 	d.notify(systemd.SdNotifyReady)
 
 	parts, ctx := errgroup.WithContext(ctx)
-	guard, listen := access.New(eng), eng.Config(ctx).Listen
+	keeper := &portKeeper{archive: eng, log: d.log}
+	guard := access.New(keeper)
 	parts.Go(func() error { return api.Serve(ctx, listener, guard, d.log) })
-	if port != nil {
-		parts.Go(func() error { return api.ServeTLS(ctx, port.listener, guard, port.cert, api.DefaultLimits(), d.log) })
-	}
+	parts.Go(func() error { return keeper.keep(ctx, guard, port, listen) })
 	parts.Go(func() error {
 		err := eng.Run(ctx)
 		if ctx.Err() != nil {
@@ -119,9 +119,7 @@ func (d *daemon) serve(ctx context.Context, eng archive, reloads <-chan os.Signa
 	for {
 		select {
 		case <-reloads:
-			if d.reload(ctx, eng); eng.Config(ctx).Listen != listen {
-				d.log.Warn().Msg("listen has changed, which takes a restart")
-			}
+			d.reload(ctx, eng)
 		case <-ctx.Done():
 			d.log.Info().Msg("stopping")
 			d.notify(systemd.SdNotifyStopping)

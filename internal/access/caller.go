@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"github.com/gems-archive/gems/client"
+	"github.com/gems-archive/gems/internal/archive"
 	"github.com/gems-archive/gems/internal/config"
 )
 
@@ -28,6 +29,7 @@ type caller struct {
 	// An operator looks after the stores. An admin also lets others in.
 	operator, admin bool
 	remote          bool
+	restraint       archive.Restraint
 	veil            *veil
 }
 
@@ -38,6 +40,7 @@ func (g *Guard) caller(ctx context.Context) *caller {
 		c.remote = true
 		c.grant(who.Grant)
 	case Peer:
+		c.restraint = archive.Restraint{Local: true, UID: who.UID, GID: who.GID}
 		if who.UID == 0 || who.UID == g.owner {
 			c.grant(client.Grant{Rights: client.RightsAdmin})
 		} else if users := g.archive.Config(ctx).Users; users != nil {
@@ -141,6 +144,15 @@ func (c *caller) mayRun(outputs ...client.Path) error {
 		return c.refuse("run commands on the control host, which takes the run right")
 	}
 	return c.may("run commands that write", c.run, outputs)
+}
+
+// mayChoose keeps the number of copies with the operators. Fewer put data at risk, more
+// take others' room, and a file's own count stays when its rule's is raised.
+func (c *caller) mayChoose(opts client.PutOptions) error {
+	if opts.Copies == 0 || c.operator {
+		return nil
+	}
+	return client.Errorf(client.CodeDenied, "%s may not set aside the rules' number of copies, which takes admin rights; leave --copies out, or ask an admin", c.name)
 }
 
 func (c *caller) mayOperate() error {

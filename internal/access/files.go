@@ -19,7 +19,7 @@ func (g *Guard) Offer(ctx context.Context, req client.OfferRequest) (client.Offe
 	if req.Purpose == client.ToPreview || req.Purpose == client.ToCheck {
 		may = c.mayRead
 	}
-	refusal := may()
+	refusal := cmp.Or(may(), c.mayChoose(req.PutOptions))
 	for i := 0; i < len(req.Files) && refusal == nil; i++ {
 		refusal = may(req.Files[i].Path)
 	}
@@ -29,7 +29,7 @@ func (g *Guard) Offer(ctx context.Context, req client.OfferRequest) (client.Offe
 // Fit implements client.Service.
 func (g *Guard) Fit(ctx context.Context, req client.FitRequest) (client.FitReport, error) {
 	c := g.caller(ctx)
-	return pass(ctx, c, c.mayRead(), g.archive.Fit, req)
+	return pass(ctx, c, cmp.Or(c.mayRead(), c.mayChoose(req.PutOptions)), g.archive.Fit, req)
 }
 
 // Put implements client.Service.
@@ -38,7 +38,7 @@ func (g *Guard) Put(ctx context.Context, opts client.PutOptions, src client.Sour
 	if !c.write.covers("") {
 		src = guardedSource{src, c}
 	}
-	return pass(ctx, c, c.mayWrite(opts.Root), func(ctx context.Context, opts client.PutOptions) (client.PutReply, error) {
+	return pass(ctx, c, cmp.Or(c.mayWrite(opts.Root), c.mayChoose(opts)), func(ctx context.Context, opts client.PutOptions) (client.PutReply, error) {
 		return g.archive.Put(ctx, opts, src, progress)
 	}, opts)
 }

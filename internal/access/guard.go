@@ -11,6 +11,7 @@ import (
 	"sync"
 
 	"github.com/gems-archive/gems/client"
+	"github.com/gems-archive/gems/internal/archive"
 	"github.com/gems-archive/gems/internal/config"
 	"github.com/gems-archive/gems/internal/wire"
 )
@@ -39,7 +40,7 @@ type Guard struct {
 var _ client.Service = (*Guard)(nil)
 
 // New guards an archive.
-func New(archive Archive) *Guard { return &Guard{archive: archive, owner: uint32(os.Geteuid())} }
+func New(guarded Archive) *Guard { return &Guard{archive: guarded, owner: uint32(os.Geteuid())} }
 
 type method[Request, Reply any] = func(context.Context, Request) (Reply, error)
 
@@ -48,9 +49,10 @@ func pass[Request, Reply any](ctx context.Context, c *caller, refusal error, do 
 	if refusal != nil {
 		return reply, refusal
 	}
-	if reply, err = do(ctx, req); c.operator {
-		return reply, err
+	if c.operator {
+		return do(ctx, req)
 	}
+	reply, err = do(archive.Restrain(ctx, c.restraint), req)
 	c.veil.fields(reflect.ValueOf(&reply).Elem())
 	return reply, c.veil.error(err)
 }

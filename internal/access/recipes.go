@@ -77,11 +77,17 @@ func (g *Guard) AddRecipe(ctx context.Context, req client.AddRecipeRequest) (cli
 func (g *Guard) Recipes(ctx context.Context, req client.RecipesRequest) ([]client.Recipe, error) {
 	c := g.caller(ctx)
 	recipes, err := pass(ctx, c, c.mayBrowse(req.Path), g.archive.Recipes, req)
-	found := len(recipes)
-	if recipes = slices.DeleteFunc(recipes, c.hidesRecipe); req.ID != 0 && len(recipes) < found {
-		return nil, noSuchRecipe(req.ID)
+	shown := recipes[:0]
+	for _, r := range recipes {
+		if !c.hidesRecipe(r) {
+			shown = append(shown, r)
+		} else if req.ID != 0 {
+			return nil, noSuchRecipe(req.ID)
+		} else if own := c.read.keep(r.Outputs); len(own) > 0 && !req.Pending {
+			shown = append(shown, client.Recipe{ID: r.ID, Step: client.Step{Outputs: own}, Hidden: true})
+		}
 	}
-	return recipes, err
+	return shown, err
 }
 
 func noSuchRecipe(id client.FileID) error {
@@ -112,17 +118,34 @@ func (g *Guard) RecipeLog(ctx context.Context, req client.RecipeLogRequest) (cli
 // Trial implements client.Service.
 func (g *Guard) Trial(ctx context.Context, req client.TrialRequest, progress client.ProgressFunc) ([]client.TrialResult, error) {
 	c := g.caller(ctx)
-	results, err := pass(ctx, c, c.mayRun(req.Path), watched(g.archive.Trial, progress), req)
-	if c.limited() {
-		// A trial covers every output of a recipe, and rebuilds whatever its inputs were made from.
-		results = slices.DeleteFunc(results, func(r client.TrialResult) bool { return !c.read.covers(r.Path) })
+	return pass(ctx, c, c.mayRun(req.Path), func(ctx context.Context, req client.TrialRequest) ([]client.TrialResult, error) {
+		if err := g.mayTry(ctx, c, req.Path); err != nil {
+			return nil, err
+		}
+		results, err := g.archive.Trial(ctx, req, progress)
 		for i, result := range results {
-			if result.Reason != "" && (result.Proof == client.Untried || !g.showsRecipe(ctx, c, result.Recipe)) {
-				results[i].Reason = causeHidden
+			// A trial rebuilds whatever its inputs were made from.
+			if c.limited() && result.Proof == client.Untried {
+				results[i].Reason = "its trial gave no answer; " + causeHidden
 			}
 		}
+		return results, err
+	}, req)
+}
+
+// mayTry asks of each recipe at a path what a run of it would.
+func (g *Guard) mayTry(ctx context.Context, c *caller, path client.Path) error {
+	if c.run.covers("") {
+		return nil
 	}
-	return results, err
+	recipes, err := g.archive.Recipes(ctx, client.RecipesRequest{Path: path})
+	for _, r := range recipes {
+		if c.hidesRecipe(r) {
+			return c.refuse("try the recipes at %.200q, as one of them uses files outside your paths", path)
+		}
+		err = cmp.Or(err, c.mayRunStep(r.Step))
+	}
+	return err
 }
 
 // Approve implements client.Service. A journal entry may change any file, so those are for admins.
@@ -174,9 +197,11 @@ func (g *Guard) Lineage(ctx context.Context, req client.LineageRequest) (client.
 	for i := range graph.Files {
 		graph.Files[i].Members = slices.DeleteFunc(graph.Files[i].Members, isHidden)
 	}
+	steps := len(graph.Steps)
 	graph.Steps = slices.DeleteFunc(graph.Steps, func(s client.LineageStep) bool {
 		return slices.ContainsFunc(s.Inputs, isHidden) || slices.ContainsFunc(s.Outputs, isHidden) || hidden[s.Tools] || !g.showsRecipe(ctx, c, s.ID)
 	})
+	graph.Hidden = len(graph.Steps) < steps
 	return graph, err
 }
 
@@ -195,7 +220,7 @@ func (g *Guard) Forecast(ctx context.Context, req client.ForecastRequest) (clien
 	}, req)
 }
 
-// Pin implements client.Service.
+// Pin implements client.Service. It runs only what reading the evicted files would.
 func (g *Guard) Pin(ctx context.Context, req client.PinRequest, progress client.ProgressFunc) (client.PinReport, error) {
 	c := g.caller(ctx)
 	report, err := pass(ctx, c, c.mayWrite(req.Path), watched(g.archive.Pin, progress), req)

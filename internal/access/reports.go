@@ -109,15 +109,20 @@ func (g *Guard) Log(ctx context.Context, req client.LogRequest) ([]client.Event,
 	}, req)
 }
 
-// eventsOf tells what was done to a wider folder, or under an earlier name, as if it was done to part.
+// sweepingActions touch every file that lies both in their folder and in their span of ids.
+// Of any other action on a wider folder, the log cannot tell whose files it touched.
+var sweepingActions = []string{"added", "removed", "moved"}
+
+// eventsOf gives part as the path of what was done to it along with a wider folder.
 func (g *Guard) eventsOf(ctx context.Context, c *caller, part client.Path, limit int) (shown []client.Event, _ error) {
 	events, err := g.archive.Log(ctx, client.LogRequest{Path: part, Limit: limit})
 	_, exists, unknown := g.firstAt(ctx, part)
 	for _, e := range events {
 		if e.Blob.IsZero() && !c.read.covers(e.Path) || e.Path != "" && !c.read.covers(e.Path) {
-			if e.Path, e.Reason = part, ""; !exists {
+			if !exists || !isInside(part, e.Path) || !slices.Contains(sweepingActions, e.Action) {
 				continue
 			}
+			e.Path, e.Reason = part, ""
 		} else if !slices.Contains(plainActions, e.Action) {
 			e.Reason = ""
 		}

@@ -23,6 +23,10 @@ func (s scope) coversAll(paths []client.Path) bool {
 	return !slices.ContainsFunc(paths, func(path client.Path) bool { return !s.covers(path) })
 }
 
+func (s scope) keep(paths []client.Path) []client.Path {
+	return slices.DeleteFunc(slices.Clone(paths), func(path client.Path) bool { return !s.covers(path) })
+}
+
 // isInside takes no path with .. in it for part of a folder, though the archive would refuse it too.
 func isInside(path, folder client.Path) bool {
 	_, inside := path.Below(folder)

@@ -10,6 +10,7 @@ import (
 
 var (
 	errUnknownToken = client.Errorf(client.CodeUnauthorized, "gemsd does not know this token, or it was revoked; ask an admin for a new one")
+	errCutShort     = client.Errorf(client.CodeUnauthorized, "the token is cut short; copy the whole line that `gemsctl token add` printed")
 	errRevoked      = client.Errorf(client.CodeUnauthorized, "the token was revoked; ask an admin for a new one")
 	errExpired      = client.Errorf(client.CodeUnauthorized, "the token has expired; ask an admin for a new one")
 )
@@ -34,6 +35,8 @@ func (g *Guard) Login(parent context.Context, secret wire.Token) (ctx context.Co
 	token, found, err := g.archive.FindToken(parent, secret)
 	switch {
 	case err != nil:
+	case !found && wire.CutShort(secret.Reveal()):
+		err = errCutShort
 	case !found:
 		err = errUnknownToken
 	case token.Expired(time.Now()):

@@ -1,6 +1,7 @@
 package access
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/gems-archive/gems/client"
@@ -9,7 +10,7 @@ import (
 // Adopt implements client.Service. The archive keeps the files inside Root.
 func (g *Guard) Adopt(ctx context.Context, req client.AdoptRequest, progress client.ProgressFunc) (client.PutReply, error) {
 	c := g.caller(ctx)
-	return pass(ctx, c, c.mayWrite(req.Root), watched(g.archive.Adopt, progress), req)
+	return pass(ctx, c, cmp.Or(c.mayWrite(req.Root), c.mayChoose(req.PutOptions)), watched(g.archive.Adopt, progress), req)
 }
 
 // Deliver implements client.Service. Fetch reports the files that are left out here.

@@ -104,6 +104,9 @@ func upload(x *exchange, svc client.Service) error {
 	if err != nil {
 		return err
 	}
+	if len(reply.Failed) == 1 && reply.Failed[0].Reason == client.ChangedWhileRead {
+		reply.Failed[0].Reason = "its checksum differs from the sha256 that was given; check the file and the hash, and send it again"
+	}
 	if len(reply.Failed) > 0 || reply.Stopped != "" {
 		return x.reply(http.StatusConflict, reply)
 	}

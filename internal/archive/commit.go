@@ -173,8 +173,15 @@ func (c change) logged(actor string) metadb.Event {
 	e := metadb.Event{Event: c.event}
 	e.Actor = actor
 	ids := slices.Clone(c.removals)
+	var newest time.Time
+	if e.Action == "added" && len(c.files) > 0 {
+		// New records have ids in a row. Those that they displace would stretch the span over other people's files.
+		newest = slices.MaxFunc(c.files, func(a, b metadb.Record) int { return a.Added.Compare(b.Added) }).Added
+	}
 	for _, f := range c.files {
-		ids = append(ids, f.ID)
+		if !f.Added.Before(newest) {
+			ids = append(ids, f.ID)
+		}
 	}
 	if len(ids) > 0 {
 		e.First, e.Last = slices.Min(ids), slices.Max(ids)

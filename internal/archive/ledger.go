@@ -78,7 +78,7 @@ func (p *put) commitBatch(batch []*incoming) error {
 		case err != nil:
 			p.block(f, err)
 		case !f.reread.IsZero() && f.reread != f.SHA256:
-			p.fail(f.Path, "it changed while it was read; put it again once it is at rest")
+			p.fail(f.Path, client.ChangedWhileRead)
 		default:
 			records, blobs = append(records, record), append(blobs, 0)
 			for _, at := range f.places {
@@ -137,6 +137,7 @@ func (p *put) name(records []metadb.Record, blobs []metadb.BlobID) error {
 	for i := range records {
 		f := &records[i]
 		old := n.live[f.Path]
+		dropSetID(p.ctx, &f.FileInfo)
 		if v.Config != p.view.Config {
 			f.Rule = ruleOf(v.Rules, f.Path, f.Kind)
 		}

@@ -33,8 +33,18 @@ func (a *Archive) Move(ctx context.Context, req client.MoveRequest) (report clie
 		if err := a.checkMove(ctx, req); err != nil {
 			return err
 		}
+		v, err := a.Fleet.View(ctx)
+		if err != nil {
+			return err
+		}
 		// Every new name is checked before the first is taken.
-		_, err := a.walk(ctx, selection, func(page []metadb.Record) error {
+		_, err = a.walk(ctx, selection, func(page []metadb.Record) error {
+			for i := range page {
+				rel, _ := page[i].Path.Below(req.From)
+				if err := checkNotWeakened(ctx, v, &page[i], req.To.Join(rel)); err != nil {
+					return err
+				}
+			}
 			report.ChangedRule += rename(page)
 			tally(&report, page)
 			return a.checkNames(ctx, page)

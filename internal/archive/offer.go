@@ -28,7 +28,7 @@ func (a *Archive) Offer(ctx context.Context, req client.OfferRequest) (client.Of
 	o.Verdicts = make([]client.Verdict, len(req.Files))
 	var blobs map[blob.Hash]metadb.Blob
 	if err := a.DB.View(ctx, func(r *metadb.Reader) {
-		o.judge(namesAround(r, len(req.Files), func(i int) *client.FileInfo { return &req.Files[i] }))
+		o.judge(ctx, namesAround(r, len(req.Files), func(i int) *client.FileInfo { return &req.Files[i] }))
 		blobs = r.Locate(o.held)
 	}); err != nil {
 		return o.OfferReply, err
@@ -83,15 +83,19 @@ type offer struct {
 	proven map[blob.Hash]policies.Set
 }
 
-func (o *offer) judge(n names) {
+func (o *offer) judge(ctx context.Context, n names) {
 	for i := range o.Files {
 		f, old := &o.Files[i], n.live[o.Files[i].Path]
 		verdict := o.verdict(n, f, old)
 		verdict.Rule = ruleOf(o.view.Rules, f.Path, f.Kind)
 		if o.Verdicts[i] = verdict; verdict.Action == client.Held && old != nil {
 			o.held, o.heldAt = append(o.held, *old), append(o.heldAt, i)
-			if !sameDetails(old, f, o.PutOptions) {
-				o.changed[old.ID] = *f
+			details := *f
+			if f.Mode != old.Mode || f.UID != old.UID || f.GID != old.GID {
+				dropSetID(ctx, &details)
+			}
+			if !sameDetails(old, &details, o.PutOptions) {
+				o.changed[old.ID] = details
 			}
 		}
 	}

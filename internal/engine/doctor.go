@@ -99,6 +99,7 @@ func (c *checkup) run(ctx context.Context) (report client.DoctorReport, err erro
 		running.Go(func() { pools[i] = c.checkPool(ctx, pool) })
 	}
 	c.checkKeys()
+	c.checkUsers()
 	c.checkRecipes(ctx)
 	running.Wait()
 	c.checkStateFolder(exams)

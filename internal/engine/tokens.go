@@ -6,6 +6,7 @@ import (
 	"crypto/subtle"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/gems-archive/gems/client"
@@ -29,6 +30,14 @@ func (e *Engine) AddToken(ctx context.Context, req client.AddTokenRequest) (issu
 	if !req.Expires.IsZero() && !req.Expires.After(now) {
 		return issued, client.Errorf(client.CodeUsage, "the token would have expired already; give a time to come")
 	}
+	for _, path := range req.Paths {
+		if !strings.Contains(string(path), ",") {
+			continue
+		}
+		if _, err := e.List(ctx, client.ListRequest{Path: path, Limit: 1}); client.CodeOf(err) == client.CodeNotFound {
+			return issued, client.Errorf(client.CodeUsage, "the archive has nothing at %q, which is taken as one path; repeat --path for several, or store it first if the comma is part of its name", path)
+		}
+	}
 	if cfg.Listen.CertFile == "" {
 		own, err := ownCertificate(cfg)
 		if err != nil {
@@ -47,7 +56,7 @@ func (e *Engine) AddToken(ctx context.Context, req client.AddTokenRequest) (issu
 			refusal = client.Errorf(client.CodeUsage, "there are %d tokens, which is the limit; revoke some", maxTokens)
 		} else {
 			tx.AddToken(metadb.Token{Token: token, Hash: hash[:]})
-			tx.Log(metadb.Event{Event: client.Event{Actor: token.AddedBy, Action: "issued", Reason: fmt.Sprintf("token %s, with %s rights", req.Name, req.Rights)}})
+			tx.Log(metadb.Event{Event: client.Event{Actor: token.AddedBy, Action: "issued", Reason: describeToken(token)}})
 		}
 	})
 	if err = cmp.Or(err, refusal); err != nil {
@@ -55,6 +64,20 @@ func (e *Engine) AddToken(ctx context.Context, req client.AddTokenRequest) (issu
 	}
 	issued.Token, issued.Secret, issued.Listen = token, secret.Reveal(), cfg.Listen.Address
 	return issued, nil
+}
+
+func describeToken(t client.Token) string {
+	rights, paths, until := string(t.Rights), "the whole archive", "it is revoked"
+	if t.Run {
+		rights += " and run"
+	}
+	if len(t.Paths) > 0 {
+		paths = strings.Trim(fmt.Sprintf("%q", t.Paths), "[]")
+	}
+	if !t.Expires.IsZero() {
+		until = t.Expires.UTC().Format(time.RFC3339)
+	}
+	return fmt.Sprintf("token %s, with %s rights to %s, until %s", t.Name, rights, paths, until)
 }
 
 // Tokens implements client.Service.

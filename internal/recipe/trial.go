@@ -209,8 +209,11 @@ func evictedOnHost(f metadb.Record) bool { return f.Evicted && f.Made.Proof == c
 // TryPath is Try for the stored files at or below a path that have a recipe.
 func (w *Workshop) TryPath(ctx context.Context, path client.Path, progress client.ProgressFunc) ([]client.TrialResult, error) {
 	files, err := w.madeUnder(ctx, path)
-	if files = slices.DeleteFunc(files, func(f metadb.Record) bool { return f.Evicted || f.Size == 0 }); err != nil || len(files) == 0 {
+	if err != nil || len(files) == 0 {
 		return nil, cmp.Or(err, fmt.Errorf("no stored file at %q has a recipe; `gemsctl run` and `gemsctl recipe add` give one", path))
+	}
+	if files = slices.DeleteFunc(files, func(f metadb.Record) bool { return f.Evicted || f.Size == 0 }); len(files) == 0 {
+		return nil, fmt.Errorf("there is nothing to try at %q: its files with a recipe are empty, and never evicted, or have been evicted already", path)
 	}
 	return w.Try(ctx, files, progress)
 }

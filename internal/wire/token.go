@@ -12,6 +12,8 @@ const (
 	tokenPrefix = "gems_"
 	idLength    = 12
 	maxToken    = 256
+	// minSecret characters hold 128 bits, and pinLength a SHA-256.
+	minSecret, pinLength = 26, 43
 )
 
 // Token is a remote user's credential, written gems_ID_SECRET, or gems_ID_SECRET.PIN
@@ -33,6 +35,12 @@ func ParseToken(text string) (t Token, ok bool) {
 	t.ID, t.secret, _ = strings.Cut(rest, "_")
 	odd := func(r rune) bool { return r <= ' ' || r > '~' }
 	return t, ok && len(text) <= maxToken && len(t.ID) == idLength && t.secret != "" && !strings.ContainsFunc(text, odd)
+}
+
+// CutShort reports whether text is only the start of a token. One that lacks just its pin is whole.
+func CutShort(text string) bool {
+	t, _ := ParseToken(text)
+	return strings.HasPrefix(text, tokenPrefix) && (len(t.secret) < minSecret || strings.Contains(text, ".") && len(t.Pin) < pinLength)
 }
 
 // Reveal writes the token out.
