@@ -7,6 +7,8 @@ const (
 	// host that already talks to another site, in case its links share a limit.
 	hopMerit    = 0.98
 	sharedMerit = 0.9
+	// A detour through another site must be wider by more than two probes of one link differ.
+	crossingMerit = 0.92
 )
 
 // order says which path is taken next.
@@ -172,7 +174,7 @@ func (f *flow) extend(from int, least float64, openOnly bool) {
 		}
 		l.settled, l.previous, l.hops, l.merit = false, from, l.hops+1, l.merit*hopMerit
 		if crosses {
-			l.nodesHere, l.price = 0, l.price+f.toll(from)
+			l.nodesHere, l.price, l.merit = 0, l.price+f.toll(from), l.merit*crossingMerit
 			if f.loads[from].up > 0 {
 				l.merit *= sharedMerit
 			}
