@@ -17,7 +17,7 @@ func (c *Cluster) Launch(host, name string, argv ...string) error {
 	if err != nil {
 		return err
 	}
-	defer log.Close()
+	defer func() { _ = log.Close() }()
 	cmd := c.Command(context.Background(), host, argv...)
 	cmd.Env, cmd.Stdout, cmd.Stderr = append(cmd.Env, "HOME="+filepath.Join(c.Dir, host)), log, log
 	if err := cmd.Start(); err != nil {

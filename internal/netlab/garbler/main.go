@@ -46,13 +46,13 @@ func main() {
 }
 
 func proxy(client net.Conn, address string) {
-	defer client.Close()
+	defer func() { _ = client.Close() }()
 	server, err := net.Dial("tcp", address)
 	if err != nil {
 		return
 	}
 	go func() {
-		defer server.Close()
+		defer func() { _ = server.Close() }()
 		_, _ = io.Copy(server, client) // either end may hang up
 	}()
 	_, _ = io.Copy(flipper{client}, server)
