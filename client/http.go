@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"net"
+	"sync/atomic"
 	"syscall"
 
 	"github.com/gems-archive/gems/internal/wire"
@@ -26,6 +27,9 @@ type Remote struct {
 	bearer func() string
 	open   context.Context
 	close  context.CancelFunc
+	// spare hands over the one connection that is made ahead, while dialing is set.
+	spare   chan wire.Conn
+	dialing atomic.Bool
 }
 
 var _ Service = (*Remote)(nil)
@@ -42,7 +46,7 @@ func Dial(ctx context.Context, socketPath string) (*Remote, error) {
 }
 
 func newRemote(host string, dial func(context.Context) (wire.Conn, error)) *Remote {
-	r := &Remote{host: host, dial: dial}
+	r := &Remote{host: host, dial: dial, spare: make(chan wire.Conn)}
 	r.open, r.close = context.WithCancel(context.Background())
 	return r
 }

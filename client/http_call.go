@@ -86,10 +86,20 @@ func (r *Remote) connect(ctx context.Context, method, protocol string) (*remoteC
 	}
 	req.Header.Set("Connection", "Upgrade")
 	req.Header.Set("Upgrade", protocol)
+	if conn := r.takeSpare(); conn != nil {
+		// It may have gone stale. Nothing has been asked yet, so a fresh one can take its place.
+		if c, err := r.start(ctx, conn, req, method); err == nil || errors.As(err, new(*Error)) {
+			return c, err
+		}
+	}
 	conn, err := r.dial(ctx)
 	if err != nil {
 		return nil, err
 	}
+	return r.start(ctx, conn, req, method)
+}
+
+func (r *Remote) start(ctx context.Context, conn wire.Conn, req *http.Request, method string) (*remoteCall, error) {
 	c := &remoteCall{conn: conn, in: wire.NewReader(conn), out: wire.NewWriter(conn)}
 	c.ctx, c.cancel = context.WithCancelCause(ctx)
 	c.unwatch = context.AfterFunc(r.open, func() { c.cancel(errRemoteClosed) })
@@ -99,7 +109,7 @@ func (r *Remote) connect(ctx context.Context, method, protocol string) (*remoteC
 	}
 
 	stop := context.AfterFunc(c.ctx, func() { _ = conn.Close() })
-	err = c.upgrade(req, method)
+	err := c.upgrade(req, method)
 	stop()
 	if err != nil {
 		c.end()

@@ -28,6 +28,7 @@ func (r *Remote) Rebalance(ctx context.Context, req RebalanceRequest, progress P
 
 // Offer implements Service.
 func (r *Remote) Offer(ctx context.Context, req OfferRequest) (OfferReply, error) {
+	r.dialAhead()
 	return callRemote[OfferReply](ctx, r, "Offer", req, NoProgress)
 }
 

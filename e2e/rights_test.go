@@ -102,3 +102,16 @@ func TestPortFollowsTheConfiguration(t *testing.T) {
 	l.eventually("the port opens", func() bool { return strings.Contains(s.daemon.text(), "opened the port") })
 	ann.run(0, "ls --server "+taken.Addr().String())
 }
+
+func TestCallAfterAnOfferOutlivesARestart(t *testing.T) {
+	l := newLab(t, twoCopies+listenOnLoopback, "a", "b")
+	s := l.serveRemotely()
+	remote := s.visitor("ann", "--rights write").dial()
+	_, err := remote.Offer(t.Context(), client.OfferRequest{})
+	l.must(err)
+	s.daemon.signal(syscall.SIGTERM).exits(0)
+	l.configure(twoCopies+"listen: "+strings.TrimPrefix(s.url, "https://")+"\n", "a", "b")
+	l.serve()
+	_, err = remote.Status(t.Context())
+	l.must(err)
+}
