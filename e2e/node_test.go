@@ -206,9 +206,9 @@ func (p *process) ports() (open int) {
 	p.lab.must(err)
 	files, err := proc.FileDescriptorTargets()
 	p.lab.must(err)
-	v4, err := system.NetTCP()
+	v4, err := system.NetTCP() //nolint:staticcheck // it is only slow, on hosts with many sockets
 	p.lab.must(err)
-	v6, _ := system.NetTCP6() // IPv6 may be off
+	v6, _ := system.NetTCP6() //nolint:staticcheck // as above; and IPv6 may be off
 	for _, socket := range append(v4, v6...) {
 		if socket.St == listening && slices.Contains(files, fmt.Sprintf("socket:[%d]", socket.Inode)) {
 			open++

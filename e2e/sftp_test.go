@@ -109,9 +109,9 @@ func TestChangedHostKeyAndRefusedLoginAreNamedOnceAndLoseNothing(t *testing.T) {
 	daemon := l.serve()
 	before := server.Logged("Connection from")
 	for range 5 {
-		l.run(3, "audit")
+		l.run(3, "status")
 	}
-	l.expect(server.Logged("Connection from") <= before+1, "the daemon not to try the login again")
+	l.expect(server.Logged("Connection from") <= before+1, "the daemon not to try the login again unasked")
 	daemon.signal(syscall.SIGTERM).exits(0)
 	l.must(os.WriteFile(server.AuthorizedKeys, l.read(".ssh/id_ed25519.pub"), 0o600))
 	l.nothingToRepair()

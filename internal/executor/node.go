@@ -10,6 +10,7 @@ import (
 	"os/signal"
 	"path/filepath"
 	"syscall"
+	"time"
 )
 
 // The files in Job.Dir through which the controller and a node talk, in the
@@ -22,6 +23,8 @@ const (
 	outputFile  = "slurm.out"
 	reportFile  = "slurm.report"
 )
+
+const signalLag = 300 * time.Millisecond
 
 var errSuperseded = errors.New("the folder now belongs to another job")
 
@@ -55,6 +58,11 @@ func serveOnNode(dir string) error {
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
 	defer stop()
 	result, err := s.Order.run(ctx)
+	// Slurm signals a job's processes one by one, so the command may have been told to stop first.
+	select {
+	case <-ctx.Done():
+	case <-time.After(signalLag):
+	}
 	if ctx.Err() != nil {
 		err = fmt.Errorf("job %s was stopped by Slurm: it was cancelled, preempted or reached the time limit; run it again", s.Name)
 	} else if err == nil {

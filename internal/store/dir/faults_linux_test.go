@@ -55,7 +55,7 @@ func TestAFullDiskStillServesClaimsAndDeletes(t *testing.T) {
 		err = s.Put(t.Context(), fmt.Sprint("blobs/ef/", i), st.Body(someData))
 	}
 	st.Fails(t, err, store.ErrNoRoom)
-	if space, err := s.Space(t.Context()); err != nil || space.Device == 0 || space != (store.Space{Total: 2 << 20, Device: space.Device}) {
+	if space, err := s.Space(t.Context()); err != nil || space.Device == 0 || space.Total != 2<<20 || space.Free != 0 {
 		t.Fatalf("a full disk reports %+v (%v)", space, err)
 	}
 	st.Holds(t, s, someBlob, st.Data(1<<20, 0))
