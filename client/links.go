@@ -24,7 +24,7 @@ type Measure struct {
 // LinkMap is the hosts and the links between them. Speeds are in bytes a second.
 type LinkMap struct {
 	Hosts []LinkHost `json:"hosts"`
-	// Links has those that have been measured or have failed.
+	// Links has those that have been measured, have carried data or have failed.
 	Links []Link `json:"links"`
 	// Trunks are the limits that all the links from one site to another share.
 	Trunks []Link `json:"trunks"`
@@ -61,7 +61,7 @@ type Link struct {
 	Speed *Measure `json:"speed,omitzero"`
 	// Egress is its price per GB.
 	Egress float64 `json:"egress"`
-	// Down says that it has just failed, and is left out of routes for now.
+	// Down says that it has failed, and is left out of routes until it passes a check.
 	Down bool `json:"down"`
 }
 

@@ -116,6 +116,8 @@ type ReplicateReport struct {
 	CopiedBytes int64        `json:"copied_bytes"`
 	WireBytes   int64        `json:"wire_bytes"`
 	Routes      []RouteBytes `json:"routes"`
+	// AtMost says that Money and WireBytes are upper bounds, as a node was lost before it could report.
+	AtMost bool `json:"at_most,omitzero"`
 	// Late says that the deadline was missed.
 	Late bool `json:"late"`
 	// LeftBytes did not arrive, and Left says why and what becomes of them.

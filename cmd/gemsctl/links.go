@@ -73,6 +73,8 @@ func printLinkTable(p *printer, from, to string, links []client.Link, now time.T
 			measured = "down"
 		} else if l.Speed != nil {
 			measured = relative(l.Speed.Measured, now)
+		} else {
+			measured = "used, but never filled"
 		}
 		rows = append(rows, []string{l.From, l.To, measuredSpeed(l.Speed), price, measured})
 	}

@@ -110,7 +110,12 @@ func printReplicated(p *printer, r client.ReplicateReport) {
 	if r.Late {
 		p.line("The deadline was missed.")
 	}
-	p.line("The copies are kept until `gemsctl release`.")
+	if r.AtMost {
+		p.line("A node was lost before it could report, so the money and the bytes on the wire are upper bounds.")
+	}
+	if r.CopiedBytes > 0 {
+		p.line("The copies are kept until `gemsctl release`.")
+	}
 }
 
 func (a *app) releaseCommand() *cobra.Command {

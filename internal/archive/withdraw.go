@@ -12,8 +12,8 @@ import (
 
 // Withdraw takes back what KeepAt asked of each site, for the files at a path that
 // have a part in one of the blobs that it still lacks.
-func (a *Archive) Withdraw(ctx context.Context, path client.Path, lacking map[string]map[blob.Hash]bool) (client.ChangeReport, error) {
-	event := client.Event{Action: "released", Path: path, Reason: "the copies were not made within their budget"}
+func (a *Archive) Withdraw(ctx context.Context, path client.Path, lacking map[string]map[blob.Hash]bool, cause string) (client.ChangeReport, error) {
+	event := client.Event{Action: "released", Path: path, Reason: "the copies were not made: " + cause}
 	return a.changeSites(ctx, metadb.Selection{Path: path, Shelves: liveOnly}, event, false, func(f *metadb.Record) []string {
 		return slices.DeleteFunc(slices.Clone(f.Sites), func(site string) bool {
 			for _, x := range f.Extents {

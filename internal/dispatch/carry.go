@@ -43,6 +43,7 @@ func (e *errand) carry(ctx context.Context, b booking) error {
 	done := e.monitor.use(b.Plan, job.Size, e.Readers > 0)
 	running, stop := context.WithCancelCause(ctx)
 	go e.supervise(running, stop, b, e.request, pace)
+	began := time.Now()
 	outcome, err := e.hub.Carry(running, job, pace)
 	stopped := context.Cause(running)
 	stop(nil)
@@ -54,7 +55,10 @@ func (e *errand) carry(ctx context.Context, b booking) error {
 	if err != nil && !errors.Is(err, mesh.ErrNotStarted) {
 		// Nobody knows what it wrote, or what it cost.
 		e.Began, e.Unsure = true, true
-		uses = []RouteUse{{Path: "lost with " + string(b.Host), Money: b.Worst * pace.mostSent(job.Size)}}
+		share := min(pace.mostSent(job.Size), e.monitor.mostCarried(b.Plan, job.Size, time.Since(began)))
+		most := int64(share * float64(job.Size))
+		uses = []RouteUse{{"lost with " + string(b.Host) + " (upper bound)", most, most, b.Worst * share}}
+		e.order.note(func(a *Account) { a.AtMost = true })
 	}
 	if ctx.Err() == nil {
 		e.learn(ctx, b.Plan, outcome, stopped == nil)
@@ -66,9 +70,22 @@ func (e *errand) carry(ctx context.Context, b booking) error {
 	if b.settle(uses, err == nil); err == nil {
 		e.Way = describe(uses, outcome.Held)
 	} else if errors.Is(err, errAgain) {
+		if why := e.whyFailed(b.Plan, outcome); why != "" && stopped == nil {
+			e.order.note(func(a *Account) { a.RouteFailure = why })
+		}
 		e.archive.Log.Info().Str("object", job.Object).Str("host", string(job.Host)).Str("error", outcome.Error).Msg("a routed copy is planned again")
 	}
 	return err
+}
+
+// whyFailed prefers a route's own error to the job's.
+func (e *errand) whyFailed(plan route.Plan, outcome mesh.Outcome) string {
+	for i, did := range outcome.Routes {
+		if did.Error != "" && did.Broken != "" {
+			return e.Describe(e.view, plan.Routes[i], plan.Host, plan.Target) + ": " + did.Error
+		}
+	}
+	return outcome.Error
 }
 
 // conclude says what a job's end means for the copy. heard is false if its host gave no outcome.

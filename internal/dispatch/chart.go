@@ -162,7 +162,7 @@ func (m *monitor) draw(sites map[mesh.Name]string, margin float64) (chart route.
 		}
 	}
 	for p, l := range m.links {
-		chart.Links = append(chart.Links, route.Link{From: p.from, To: p.to, Rate: m.gauges[p.key()].Estimate, Down: now.Before(l.downUntil)})
+		chart.Links = append(chart.Links, route.Link{From: p.from, To: p.to, Rate: m.gauges[p.key()].Estimate, Down: l.broken})
 	}
 	return chart, reaches
 }

@@ -44,7 +44,9 @@ func (d *Dispatcher) Copy(ctx context.Context, v *fleet.View, job archive.CopyJo
 	if err == nil && d.hasNodes() {
 		d.arrived(v, job)
 	} else if errors.Is(err, ErrBudget) {
-		e.order.refuse()
+		e.order.note(func(a *Account) { a.OverBudget = true })
+	} else if err != nil && ctx.Err() == nil {
+		e.order.note(func(a *Account) { a.Failure = err.Error() })
 	}
 	return e.Delivery, err
 }

@@ -55,6 +55,8 @@ type gauge struct {
 type hostState struct {
 	beat  mesh.Heartbeat
 	heard time.Time
+	// silent says that it has gone down, and has not been heard since.
+	silent bool
 	// jobs counts those that it is part of now.
 	jobs     int
 	received int64
@@ -69,6 +71,8 @@ type hostState struct {
 type linkState struct {
 	failures  int
 	downUntil time.Time
+	// broken outlasts the rest: it holds until the link has carried bytes again.
+	broken bool
 	// bulk counts the running jobs that are large enough to fill it.
 	bulk int
 	// gathered is not yet enough for a sample. It came within elapsed seconds.
@@ -157,7 +161,11 @@ func (m *monitor) heard(beat mesh.Heartbeat, peers func() []mesh.Peer) {
 		m.version.Add(1)
 	}
 	elapsed := now.Sub(h.heard).Seconds()
-	h.beat, h.heard = beat, now
+	if h.silent {
+		// Its clocks ran on while it did nothing.
+		beat.Flows, beat.DiskBytes, beat.DiskSeconds = nil, 0, 0
+	}
+	h.beat, h.heard, h.silent = beat, now, false
 	m.observe(of(load, beat.Host), beat.Load)
 	m.observe(of(memory, beat.Host), float64(beat.FreeMemory))
 	if h.disk.Bytes, h.disk.Seconds = h.disk.Bytes+beat.DiskBytes, h.disk.Seconds+beat.DiskSeconds; h.disk.Bytes >= diskSample {
@@ -168,7 +176,7 @@ func (m *monitor) heard(beat mesh.Heartbeat, peers func() []mesh.Peer) {
 		h.disk = mesh.Flow{}
 	}
 	for _, flow := range beat.Flows {
-		if _, known := m.sites[flow.From]; known && flow.Bytes >= 0 && flow.Seconds > 0 {
+		if _, known := m.sites[flow.From]; known && !m.host(flow.From).silent && flow.Bytes >= 0 && flow.Seconds > 0 {
 			h.received += flow.Bytes
 			m.flowed(pair{flow.From, beat.Host}, flow, elapsed)
 		}
@@ -251,14 +259,14 @@ func (m *monitor) expect(plan route.Plan) (rate float64) {
 	return rate
 }
 
-// failed keeps routes off a link for a while.
+// failed keeps routes off a link until it has rested, and passed a check.
 func (m *monitor) failed(p pair) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	// The jobs that shared it all report one failure.
 	if l, now := m.link(p), m.now(); !now.Before(l.downUntil) {
 		l.downUntil = now.Add(min(firstRest<<min(l.failures, 10), longestRest))
-		l.failures++
+		l.failures, l.broken = l.failures+1, true
 		m.version.Add(1)
 	}
 }
@@ -268,7 +276,7 @@ func (m *monitor) worked(p pair) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if l := m.link(p); !m.now().Before(l.downUntil) {
-		l.failures = 0
+		l.failures, l.broken = 0, false
 	}
 }
 

@@ -43,6 +43,10 @@ type Account struct {
 	Routes []RouteUse
 	// OverBudget says that some copy was refused for its price.
 	OverBudget bool
+	// Failure is why a copy last failed, and RouteFailure why a job did.
+	Failure, RouteFailure string
+	// AtMost says that a job was lost with its host, and is counted at the most that it can have sent.
+	AtMost bool
 }
 
 // RouteUse is what went one way. Its Money is for egress.
@@ -240,8 +244,12 @@ func (b booking) settle(uses []RouteUse, copied bool) {
 	o.settled = make(chan struct{})
 }
 
-func (o *Order) refuse() {
+// note changes the account. o may be nil.
+func (o *Order) note(change func(*Account)) {
+	if o == nil {
+		return
+	}
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	o.account.OverBudget = true
+	change(&o.account)
 }

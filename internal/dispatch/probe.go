@@ -196,7 +196,7 @@ func (s *survey) dueLinks() (due []trial) {
 	}
 	wanted := func(p pair) bool {
 		g, wait := m.gauges[p.key()], staleAfter
-		if l := m.links[p]; l != nil && m.now().Before(l.downUntil) {
+		if l := m.links[p]; l != nil && l.broken {
 			return false
 		} else if l != nil {
 			wait = cmp.Or(l.recheck, wait)
@@ -228,7 +228,7 @@ func (s *survey) dueLimits() (due []trial) {
 	for _, p := range links {
 		_, fromAlive := s.sites[p.from]
 		_, toAlive := s.sites[p.to]
-		if !fromAlive || !toAlive || !s.mayProbe(p) || !m.gauges[p.key()].Known() || m.now().Before(m.links[p].downUntil) {
+		if !fromAlive || !toAlive || !s.mayProbe(p) || !m.gauges[p.key()].Known() || m.links[p].broken {
 			continue
 		}
 		for _, limit := range m.limitsOf(p) {

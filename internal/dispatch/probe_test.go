@@ -2,13 +2,16 @@ package dispatch_test
 
 import (
 	"context"
+	"errors"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/gems-archive/gems/client"
+	"github.com/gems-archive/gems/internal/dispatch"
 	"github.com/gems-archive/gems/internal/mesh"
 	"github.com/gems-archive/gems/internal/transfer"
+	"github.com/gems-archive/gems/metadb"
 )
 
 func (r *rig) probed() (from map[mesh.Name]int, bytes int64) {
@@ -57,5 +60,20 @@ func TestBusyLinksAreNotProbed(t *testing.T) {
 	r.check(r.copyTo("b"))
 	if from, _ := r.probed(); from["a"] != 0 || from["c"] == 0 {
 		t.Errorf("probed, by sender: %v", from)
+	}
+}
+
+func TestABrokenLinkIsNamedAndCheckedWithoutAProbeBudget(t *testing.T) {
+	r := newRig(t, 0, "routing: {paths: 1}\nsites: [{name: a, egress: 1}, {name: b, egress: 9}, {name: c, egress: 9}, {name: r, egress: 9}]")
+	r.refuse(mesh.NoRoute, mesh.RouteOutcome{Error: "no route to host", Broken: "a"})
+	o := r.Open(dispatch.Terms{Blobs: map[metadb.BlobID]bool{r.blob: true}, Stores: r.set("b"), Budget: new(blobSize / 1e9)})
+	if err := r.copyTo("b"); !errors.Is(err, dispatch.ErrBudget) || o.Account().RouteFailure != "a > b: no route to host" {
+		t.Fatalf("%v; %+v", err, o.Account())
+	}
+	for len(must(r.Links(r.Context())).Links) > 0 {
+		time.Sleep(50 * time.Millisecond)
+	}
+	if from, bytes := r.probed(); from["a"] != 1 || bytes != 4<<10 {
+		t.Errorf("it came back after %d bytes, by sender: %v", bytes, from)
 	}
 }

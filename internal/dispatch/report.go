@@ -58,9 +58,12 @@ func (m *monitor) describe(report *client.LinkMap, cfg *config.Config, sites map
 	for p, l := range m.links {
 		from, fromKnown := sites[p.from]
 		to, toKnown := sites[p.to]
-		row := client.Link{From: string(p.from), To: string(p.to), Speed: m.measure(p.key()), Egress: egress(cfg, from, to), Down: m.now().Before(l.downUntil)}
+		row := client.Link{From: string(p.from), To: string(p.to), Speed: m.measure(p.key()), Egress: egress(cfg, from, to), Down: l.broken}
 		if fromKnown && toKnown && (row.Speed != nil || row.Down) {
 			report.Links, unmeasured = append(report.Links, row), unmeasured-1
+		} else if fromKnown && toKnown && !l.latest.at.IsZero() {
+			// It has carried bytes, but something else set their pace.
+			report.Links = append(report.Links, row)
 		}
 	}
 	for k := range m.gauges {

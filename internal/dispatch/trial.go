@@ -149,7 +149,7 @@ func (m *monitor) probed(p pair, rate float64) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	l, before := m.link(p), m.gauges[p.key()].Mean
-	if l.failures, l.downUntil = 0, (time.Time{}); rate < slowed*before || before < slowed*rate {
+	if l.failures, l.broken, l.downUntil = 0, false, (time.Time{}); rate < slowed*before || before < slowed*rate {
 		m.set(p.key(), route.Exactly(rate))
 	} else {
 		m.observe(p.key(), rate)

@@ -31,6 +31,8 @@ func (d *Dispatcher) Run(ctx context.Context) {
 	var listening sync.WaitGroup
 	defer listening.Wait()
 	listening.Go(func() { d.hub.Listen(ctx, func(beat mesh.Heartbeat) { d.monitor.heard(beat, d.hub.Peers) }) })
+	listening.Go(func() { repeat(ctx, func() { d.checkBroken(ctx) }) })
+	listening.Go(func() { repeat(ctx, d.noteSilence) })
 	for save, probe := time.Tick(saveEvery), time.Tick(probeEvery); ; {
 		select {
 		case <-save:

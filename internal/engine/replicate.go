@@ -66,16 +66,27 @@ func (e *Engine) Replicate(ctx context.Context, req client.ReplicateRequest, pro
 	for _, r := range account.Routes {
 		report.Routes = append(report.Routes, client.RouteBytes{Route: r.Path, Bytes: r.Bytes, WireBytes: r.WireBytes, Money: r.Money})
 	}
-	cause := "their copies failed, and `gemsctl problems` says why"
-	if standstill != nil {
-		cause = standstill.Error()
-	} else if account.OverBudget {
-		cause = "the budget ran out"
-	}
+	report.AtMost = account.AtMost
+	cause := shortfall(ctx, cmp.Or(standstill, err), account)
 	// Even an interrupted command must not leave its copies to be made at any price.
 	err = cmp.Or(err, e.settle(context.WithoutCancel(ctx), req, c, cause, &report))
 	e.wake()
 	return report, err
+}
+
+// shortfall says why copies were not made, if some were not.
+func shortfall(ctx context.Context, stopped error, a dispatch.Account) string {
+	switch {
+	case ctx.Err() != nil:
+		return "the command was interrupted"
+	case stopped != nil:
+		return stopped.Error()
+	case a.OverBudget && a.RouteFailure != "":
+		return fmt.Sprintf("a route failed (%s), and the budget covers no other", a.RouteFailure)
+	case a.OverBudget && a.Failure == "":
+		return "what is left of the budget covers no route"
+	}
+	return cmp.Or(a.Failure, a.RouteFailure, "a store that they need is out of reach or takes no more; `gemsctl status` shows which")
 }
 
 // standstill says why the queue would not move now.
@@ -149,7 +160,7 @@ func (e *Engine) settle(ctx context.Context, req client.ReplicateRequest, c *con
 	if req.Budget == nil || len(left) == 0 {
 		return nil
 	}
-	_, err := e.archive.Withdraw(ctx, req.Path, lacking)
+	_, err := e.archive.Withdraw(ctx, req.Path, lacking, cause)
 	return err
 }
 

@@ -58,6 +58,9 @@ func agree(terms route.Terms, quotes []route.Quote) (route.Quote, error) {
 		refusal = fmt.Sprintf("no plan meets the budget or the deadline; the nearest possible are --budget %s and --deadline %s",
 			nearestBudget(quotes[len(quotes)-1:]), nearestDeadline(quotes[len(quotes)-1]))
 	}
+	if len(affordable) == 0 && quotes[0].Compressed {
+		refusal += " (above the estimate, as a blob's uncompressed price is set aside while it is sent)"
+	}
 	if fastest.Guessed {
 		refusal += " (a guess, as a link has not been measured)"
 	}
