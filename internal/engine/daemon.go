@@ -76,6 +76,7 @@ func (e *Engine) Run(ctx context.Context) error {
 	loops.Go(func() { e.keepHeartbeat(ctx) })
 	loops.Go(func() { e.keepPools(ctx) })
 	loops.Go(func() { e.dispatcher.Run(ctx) })
+	loops.Go(func() { e.followNodes(ctx) })
 	for _, channel := range alertChannels {
 		loops.Go(func() { e.keepAlerting(ctx, channel) })
 	}

@@ -185,7 +185,7 @@ func (e *Engine) Nodes(ctx context.Context) (list client.NodeList, err error) {
 			switch {
 			case s.Kind != config.KindNode:
 			case !known:
-				list.Notes = append(list.Notes, fmt.Sprintf("store %s is on node %s, which is unknown; run `gemsctl node add %[2]s`", s.Name, s.Node))
+				list.Notes = append(list.Notes, fmt.Sprintf("store %s is on node %s, which is unknown; run `gemsctl node add %[2]s --site %[3]s`", s.Name, s.Node, s.Site))
 			case n.Key != nil && n.Site != s.Site:
 				list.Notes = append(list.Notes, sitesDiffer(s, n.Site))
 			case n.Key != nil && !slices.ContainsFunc(stores, func(row metadb.Store) bool { return row.Name == s.Name }):

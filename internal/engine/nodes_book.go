@@ -19,6 +19,8 @@ import (
 
 // nodeBook keeps the roster in step with the catalog. With no catalog, no node has joined.
 type nodeBook struct {
+	presence presence
+
 	stateDir string
 	db       *metadb.DB
 
@@ -83,7 +85,7 @@ func (b *nodeBook) dial(ctx context.Context, name string) (_ net.Conn, err error
 		if known && n.TokenHash == nil {
 			standing = "was revoked"
 		}
-		return nil, fmt.Errorf("node %s %s; with gemsd running, run `gemsctl node add %s` here and `gemsnode join` there", name, standing, name)
+		return nil, fmt.Errorf("node %s %s; with gemsd running, run `gemsctl node add %s --site SITE` here and `gemsnode join` there", name, standing, name)
 	}
 	b.mu.Lock()
 	trust := b.trust
@@ -93,7 +95,7 @@ func (b *nodeBook) dial(ctx context.Context, name string) (_ net.Conn, err error
 			return nil, err
 		}
 	}
-	conn, err := trust.Dial(ctx, mesh.Name(name))
+	conn, err := b.presence.dial(ctx, mesh.Name(name), func(ctx context.Context) (net.Conn, error) { return trust.Dial(ctx, mesh.Name(name)) })
 	if err != nil {
 		return nil, fmt.Errorf("node %s: %w; check that gemsnode runs there, and that this host can reach %s", name, err, n.Address)
 	}

@@ -191,6 +191,15 @@ func (f *Fleet) ForgiveStalls() {
 	}
 }
 
+// ForgiveStall is ForgiveStalls for one store.
+func (f *Fleet) ForgiveStall(name string) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if b := f.backends[name]; b != nil {
+		b.shunned = time.Time{}
+	}
+}
+
 // RetryLogins ends the waits that follow refused logins, for a person who may have put things right.
 func (f *Fleet) RetryLogins() {
 	f.mu.Lock()
