@@ -10,6 +10,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -186,8 +187,13 @@ func parsePublicKey(text string) ([]byte, error) {
 	return key, nil
 }
 
+var bitsText = regexp.MustCompile(`[kKMGT]i?bits?|[KMGT]i?b|kbps`)
+
 // parseNodeBandwidth refuses a cap under which even a handshake would time out.
 func parseNodeBandwidth(text string) (int64, error) {
+	if bitsText.MatchString(text) {
+		return 0, fmt.Errorf("%.40q looks like bits; divide by 8 and write bytes with a capital B, like 1MB/s for 8Mb/s", text)
+	}
 	rate, err := parseBandwidth(text)
 	if err == nil && rate < 100_000 {
 		err = errors.New("a node needs at least 100kB/s; write it like 50MB/s, or remove it for no cap")
