@@ -29,14 +29,26 @@ whether compression and deduplication pay. Nothing is copied or recorded.`,
 		estimate, err := call(ctx, a, reading, client.Service.Estimate, req)
 		if err == nil {
 			a.show(estimate, func(p *printer) { printEstimate(p, estimate) })
+			a.outcome.failed = blockedBytes(estimate) > 0
 		}
 		return err
 	})
 	return cmd
 }
 
+func blockedBytes(e client.Estimate) (bytes int64) {
+	for _, s := range e.Sites {
+		bytes += s.BlockedBytes
+	}
+	return bytes
+}
+
 func printEstimate(p *printer, e client.Estimate) {
-	p.line("%s; %s to send.", amount(e.Files, e.Bytes), size(e.SendBytes))
+	if blocked := blockedBytes(e); blocked > 0 {
+		p.line("%s; %s cannot be sent now, and %s can.", amount(e.Files, e.Bytes), size(blocked), size(e.SendBytes))
+	} else {
+		p.line("%s; %s to send.", amount(e.Files, e.Bytes), size(e.SendBytes))
+	}
 	for _, s := range e.Sites {
 		p.line("  %s holds %s and lacks %s.", s.Site, size(s.HeldBytes), size(s.SendBytes+s.BlockedBytes))
 		if s.BlockedBytes > 0 {

@@ -43,7 +43,11 @@ func (a *app) collect(ctx context.Context, req client.GCRequest) error {
 	a.show(report, func(p *printer) { printGC(p, report, req.DryRun) })
 	if report.Capped != "" {
 		a.warn("%s", report.Capped)
-		a.warn("%s If the plan is what you want, run `gemsctl gc --yes`.", tense(req.DryRun, "No copy was trimmed.", "No copy would be trimmed."))
+		which := "No copy"
+		if report.TrimmedCopies > 0 {
+			which = "No finished copy"
+		}
+		a.warn("%s %s trimmed. If the plan is what you want, run `gemsctl gc --yes`.", which, tense(req.DryRun, "was", "would be"))
 		a.outcome.failed = !req.DryRun
 	}
 	return nil
