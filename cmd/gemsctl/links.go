@@ -65,7 +65,7 @@ func printLinkTable(p *printer, from, to string, links []client.Link, now time.T
 	}
 	rows := [][]string{{from, to, "SPEED", "PER GB", "MEASURED"}}
 	for _, l := range links {
-		price, measured := "-", "-"
+		price, measured := "-", "used, but never filled"
 		if l.Egress > 0 {
 			price = fmt.Sprint(l.Egress)
 		}
@@ -73,8 +73,6 @@ func printLinkTable(p *printer, from, to string, links []client.Link, now time.T
 			measured = "down"
 		} else if l.Speed != nil {
 			measured = relative(l.Speed.Measured, now)
-		} else {
-			measured = "used, but never filled"
 		}
 		rows = append(rows, []string{l.From, l.To, measuredSpeed(l.Speed), price, measured})
 	}
