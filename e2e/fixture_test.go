@@ -12,11 +12,14 @@ import (
 	"github.com/gems-archive/gems/client"
 )
 
-var writeFixture = flag.Bool("write-fixture", false, "replace "+fixture+" with an archive that this release writes")
+var writeFixture = flag.Bool("write-fixture", false, "replace "+secondFixture+" with an archive that this release writes")
 
-// fixture is an archive as the first format's release wrote it. Every later
+// A fixture is an archive as a format's first release wrote it. Every later
 // release must open it whole, so once released it is never written again.
-const fixture = "testdata/format1/archive.tar.gz"
+const (
+	firstFixture  = "testdata/format1/archive.tar.gz"
+	secondFixture = "testdata/format2/archive.tar.gz"
+)
 
 // configureFixture names the stores through the working folder, so that the
 // journal records no path of the machine that wrote it.
@@ -54,10 +57,16 @@ func (l *lab) tar(args ...string) {
 	l.expect(err == nil, "tar to succeed", err, string(output))
 }
 
-func (l *lab) fixturePath() string {
+func (l *lab) fixturePath(fixture string) string {
 	path, err := filepath.Abs(fixture)
 	l.must(err)
 	return path
+}
+
+// configureSecondFixture has a plain store, an encrypted one, and one that only replicate uses.
+func (l *lab) configureSecondFixture() {
+	l.configure("gc: {trash: 1ms}\nprices: {storage: 1000000}\nrules: [{name: all, copies: 2, evict: true, host_programs: true}]",
+		"a, url: /proc/self/cwd/a", "b, url: /proc/self/cwd/b, encrypt: {key_file: /proc/self/cwd/key}", "c, url: /proc/self/cwd/c, price: {egress: 1}")
 }
 
 func TestWriteFixture(t *testing.T) {
@@ -65,28 +74,58 @@ func TestWriteFixture(t *testing.T) {
 		t.Skip("run with -write-fixture")
 	}
 	l := emptyLab(t)
-	l.fixtureSources()
-	l.write("removed", []byte("removed for good\n"))
-	l.configureFixture("1ms")
+	l.write("in/one", []byte("one\n"))
+	l.write("in/two", []byte("two\n"))
+	l.makeKey("key")
+	l.configureSecondFixture()
 	l.dropRoot()
-	for _, line := range []string{"init", "put earlier notes", "put removed removed", "put live / --replace", "rm removed", "gc"} {
+	l.run(0, "init")
+	l.run(0, "put in in --meta protein=1ubq --meta T=300")
+	l.shell(0, "--in in --meta K=1.50 --out both", "cat in/* >both; echo joined")
+	l.double("both", "twice")
+	l.double("twice", "pinned")
+	l.run(0, "pin pinned")
+	l.evicts("both", "twice")
+	for _, line := range []string{"rm in/two", "replicate pinned --to c", "gc"} {
 		l.run(0, line)
 	}
-	l.configureFixture("36500d")
-	l.run(0, "put trashed trashed")
-	l.run(0, "rm trashed")
 	// Claims name the host.
 	l.remove("a/claims", "b/claims", "c/claims")
-	parts := []string{"gems.state/catalog.db", "a", "b", "c"}
+	parts := []string{"gems.state/catalog.db", "key", "a", "b", "c"}
 	l.expect(l.bytesIn("gems.state/catalog.db-wal") == 0, "the whole catalog in one file")
 	l.noTrace(filepath.Base(scratch), parts...)
 	if host, _ := os.Hostname(); len(host) > 5 {
 		l.noTrace(host, parts...)
 	}
-	for _, record := range []string{`"removal"`, `"replaces"`} {
-		l.expect(len(l.grep(record, "c/journal")) > 0, record+" in the journal")
+	l.tar(append([]string{"--owner=0", "--group=0", "--numeric-owner", "-czf", l.fixturePath(secondFixture)}, parts...)...)
+}
+
+func TestSecondFormatFixtureOpensWhole(t *testing.T) {
+	for name, open := range map[string]func(*lab){
+		"through its catalog": func(*lab) {},
+		"through recover": func(l *lab) {
+			l.remove("gems.state")
+			l.run(4, "recover")
+			l.run(0, "approve --all")
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			l := emptyLab(t)
+			l.tar("--no-same-owner", "-xzf", l.fixturePath(secondFixture))
+			l.configureSecondFixture()
+			open(l)
+			l.run(0, "gc")
+			l.lists("match protein==\"1ubq\"&&T>=300", "in/one")
+			l.stateIs(client.Evicted, "both", "twice")
+			l.expect(l.file("both").Meta == `{"K":1.50}` && l.file("pinned").Pinned, "a parameter and a pin")
+			l.run(0, "recipe log both").says("joined")
+			l.run(0, "release pinned --dry-run").says("1 file")
+			l.unplug("a")
+			l.holds("twice", []byte("one\ntwo\none\ntwo\n"))
+			l.replug("a")
+			l.sound()
+		})
 	}
-	l.tar(append([]string{"--owner=0", "--group=0", "--numeric-owner", "-czf", l.fixturePath()}, parts...)...)
 }
 
 func TestFirstFormatFixtureOpensWhole(t *testing.T) {
@@ -101,7 +140,7 @@ func TestFirstFormatFixtureOpensWhole(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			l := emptyLab(t)
-			l.tar("--no-same-owner", "-xzf", l.fixturePath())
+			l.tar("--no-same-owner", "-xzf", l.fixturePath(firstFixture))
 			l.fixtureSources()
 			open(l)
 			l.sound()
