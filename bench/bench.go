@@ -179,7 +179,7 @@ func (b *bench) readyPrograms(ctx context.Context, jobs []job) (err error) {
 func (b *bench) conditions() string {
 	text := fmt.Sprintf("Seconds with the final sync, median of %d, on %s.", b.runs, describeMachine())
 	if b.cold {
-		text += " The page cache was dropped before each run."
+		text += " The page cache was dropped before each run, except for `match` and the rows between sites."
 	} else {
 		text += " **The page cache could not be dropped**, which needs root."
 	}

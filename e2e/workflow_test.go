@@ -231,8 +231,11 @@ func TestANodeDiesInTheMiddleOfAPutAndOfAGet(t *testing.T) {
 	c.lists("ls")
 	c.startNode("n1")
 	c.eventually("n1 is back", func() bool { return c.store("n1").State == client.StoreOK })
-	c.run(0, "gc")
-	c.expect(len(c.files("n1/blobs")) == 0, "gc to find all that was written", c.files("n1"))
+	// The audit of a store that has returned may be reading a blob, which gc then leaves.
+	c.eventually("gc has found all that was written", func() bool {
+		c.run(0, "gc")
+		return len(c.files("n1/blobs")) == 0
+	})
 
 	c.run(0, "put big big")
 	svc, progress = killing("n2", func(done int64) bool { return done > 0 })
