@@ -184,22 +184,22 @@ func TestJoinKeepsItsSecretFromTheWrongHost(t *testing.T) {
 
 func TestANodeReachesTheStoresInItsFile(t *testing.T) {
 	r := newRig(t, config.Nodes{})
-	r.mark("shared")
+	r.mark("mounted")
 	cfg := r.join("a", r.address, map[string]string{"capacity": "1MB"})
 	file, err := readDraft(cfg.StateDir + "/" + config.NodeFile)
 	storetest.Must(t, err)
 	_, text, err := file.check()
 	storetest.Must(t, err)
-	cfg, err = config.ParseNode(file.path, append(text, "stores: [{name: other-name, url: ../shared}, {name: blank, url: ../blank}]"...), true)
+	cfg, err = config.ParseNode(file.path, append(text, "stores: [{name: other-name, url: ../mounted}, {name: blank, url: ../blank}]"...), true)
 	storetest.Must(t, err)
 	a, _ := r.start(cfg)
 	r.settled(a)
 	r.eventually("a heartbeat has both marked stores", func() bool {
 		beat, _ := r.hub.Heard("a")
-		return len(beat.Stores) == 2 && beat.Stores[0] == mesh.Reach{Store: "a", Own: true} && beat.Stores[1] == mesh.Reach{Store: "shared", Mounted: true}
+		return len(beat.Stores) == 2 && beat.Stores[0] == mesh.Reach{Store: "a", Own: true} && beat.Stores[1] == mesh.Reach{Store: "mounted", Mounted: true}
 	})
 	for size, want := range map[int]mesh.Fault{1000: mesh.NoFault, 2e6: mesh.TargetFull} {
-		job, _ := r.job(size, "shared", "a")
+		job, _ := r.job(size, "mounted", "a")
 		job.Routes[0].Hops = nil
 		if outcome, err := r.hub.Carry(t.Context(), job, nil); err != nil || outcome.Fault != want {
 			t.Errorf("%d bytes: %+v, %v", size, outcome, err)

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -106,10 +107,15 @@ func TestAFaultyRouteLosesItsWork(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			n := newNetwork(t, "from", "good", "bad", "to")
 			n["good"].uplink.Set(8 * mib)
-			n["bad"].after(mib, func(ctx context.Context, p []byte) { c.fault(ctx, n["bad"], p) })
+			var fired atomic.Bool
+			n["bad"].after(mib, func(ctx context.Context, p []byte) {
+				fired.Store(true)
+				c.fault(ctx, n["bad"], p)
+			})
 			routes := n.carry(t, n.job(t, noise(1, 8*mib), via("from", "good"), via("from", "bad"))).Routes
-			// A slow route has no error: the blob did not wait for it to time out.
-			if bad := routes[1]; bad.Bytes == 0 || bad.Broken != c.broken || bad.SourceSuspect || routes[0].Error != "" || routes[0].Bytes+bad.Bytes > 8*mib+2*rawSize {
+			// A slow route has no error: the blob did not wait for it to time out. At most
+			// the piece at which it failed comes twice.
+			if bad := routes[1]; !fired.Load() || bad.Broken != c.broken || bad.SourceSuspect || routes[0].Error != "" || routes[0].Bytes+bad.Bytes > 8*mib+mesh.PieceSize {
 				t.Errorf("got %+v", routes)
 			}
 		})
