@@ -237,10 +237,11 @@ func TestANodeDiesInTheMiddleOfAPutAndOfAGet(t *testing.T) {
 		return len(c.files("n1/blobs")) == 0
 	})
 
-	c.run(0, "put big big")
+	// A single copy might be placed on the node that is to die.
+	c.run(0, "put big big --copies 2")
 	svc, progress = killing("n2", func(done int64) bool { return done > 0 })
-	_, err = client.Download(t.Context(), svc, "big", c.path("got"), client.DownloadOptions{Progress: progress})
-	c.must(err)
+	report, err := client.Download(t.Context(), svc, "big", c.path("got"), client.DownloadOptions{Progress: progress})
+	c.expect(err == nil && len(report.Failed) == 0, "the get to finish", report, err)
 	c.same("big", "got")
 }
 
