@@ -57,6 +57,12 @@ func (g *Guard) Login(parent context.Context, secret wire.Token) (ctx context.Co
 	}, nil
 }
 
+// TokenOf returns the token for which Login made a context.
+func TokenOf(ctx context.Context) client.Token {
+	token, _ := ctx.Value(identityKey{}).(client.Token)
+	return token
+}
+
 // AddToken implements client.Service.
 func (g *Guard) AddToken(ctx context.Context, req client.AddTokenRequest) (client.IssuedToken, error) {
 	return administer(ctx, g, g.archive.AddToken, req)

@@ -23,12 +23,15 @@ const turnWait = 3 * time.Second
 var errOutOfTurn = errors.New("the next piece is held up behind later ones")
 
 func download(x *exchange, svc client.Service) error {
-	path := client.Path(x.request.PathValue("path"))
-	if err := path.Validate(); err != nil {
-		return err
-	}
 	if x.request.URL.RawQuery != "" {
 		return client.Errorf(client.CodeUsage, "a download takes no options; write a ? in a path as %%3F")
+	}
+	return sendFile(x, svc, client.Path(x.request.PathValue("path")))
+}
+
+func sendFile(x *exchange, svc client.Service, path client.Path) error {
+	if err := path.Validate(); err != nil {
+		return err
 	}
 	plan, err := svc.Where(x.ctx, client.WhereRequest{Path: path})
 	if err != nil {

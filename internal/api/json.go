@@ -31,33 +31,39 @@ type exchange struct {
 // handlePlain has answer reply to the requests that match a pattern.
 func (s *server) handlePlain(pattern string, answer func(*exchange) error) {
 	s.mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
-		s.running.RLock()
-		defer s.running.RUnlock()
-		ctx, cancel := context.WithCancelCause(r.Context())
-		defer cancel(nil)
-		defer context.AfterFunc(ctx, func() {
-			conn := http.NewResponseController(w)
-			_, _ = conn.SetReadDeadline(time.Now()), conn.SetWriteDeadline(time.Now().Add(farewellWait))
-		})()
-		x := &exchange{impatient: impatient{r.Body, w, s.limits.Stall, cancel}, ctx: ctx, request: r, writer: w}
-		log, started := s.log.With().Str("call", pattern).Str("caller", client.Caller(ctx)).Logger(), time.Now()
-		w.Header().Set("X-Content-Type-Options", "nosniff")
-		w.Header().Set("Cache-Control", "no-store")
-		err := ctx.Err()
-		if err == nil {
-			err = survive(log, func() error { return answer(x) })
-		}
-		if err != nil && ctx.Err() != nil {
-			err = context.Cause(ctx)
-			w.Header().Set("Connection", "close")
-		}
-		logEnd(log, started, err)
-		if err != nil && x.begun {
-			panic(http.ErrAbortHandler) // Only a broken connection can still tell the client.
-		} else if err != nil {
+		if err := s.plain(w, r, answer); err != nil {
 			refuse(w, err)
 		}
 	})
+}
+
+// plain conducts one exchange. If it returns an error, nothing has been sent.
+func (s *server) plain(w http.ResponseWriter, r *http.Request, answer func(*exchange) error) error {
+	s.running.RLock()
+	defer s.running.RUnlock()
+	ctx, cancel := context.WithCancelCause(r.Context())
+	defer cancel(nil)
+	defer context.AfterFunc(ctx, func() {
+		conn := http.NewResponseController(w)
+		_, _ = conn.SetReadDeadline(time.Now()), conn.SetWriteDeadline(time.Now().Add(farewellWait))
+	})()
+	x := &exchange{impatient: impatient{r.Body, w, s.limits.Stall, cancel}, ctx: ctx, request: r, writer: w}
+	log, started := s.log.With().Str("call", r.Pattern).Str("caller", client.Caller(ctx)).Logger(), time.Now()
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	w.Header().Set("Cache-Control", "no-store")
+	err := ctx.Err()
+	if err == nil {
+		err = survive(log, func() error { return answer(x) })
+	}
+	if err != nil && ctx.Err() != nil {
+		err = context.Cause(ctx)
+		w.Header().Set("Connection", "close")
+	}
+	logEnd(log, started, err)
+	if err != nil && x.begun {
+		panic(http.ErrAbortHandler) // Only a broken connection can still tell the client.
+	}
+	return err
 }
 
 // Paths escape invalid UTF-8 reversibly by themselves. In any other string it becomes U+FFFD.
@@ -80,9 +86,9 @@ var (
 	errNoLength = errors.New("the request has no Content-Length; send a file, not a pipe")
 )
 
-// refuse replies with a client.Error.
-func refuse(w http.ResponseWriter, err error) {
-	code, status := client.CodeOf(err), http.StatusInternalServerError
+// Refusal sets the headers that go with an error, and returns its code and its HTTP status.
+func Refusal(w http.ResponseWriter, err error) (code client.Code, status int) {
+	code, status = client.CodeOf(err), http.StatusInternalServerError
 	switch {
 	case errors.Is(err, errTooLarge):
 		code, status = client.CodeUsage, http.StatusRequestEntityTooLarge
@@ -101,6 +107,12 @@ func refuse(w http.ResponseWriter, err error) {
 	case code == client.CodeNotFound:
 		status = http.StatusNotFound
 	}
+	return code, status
+}
+
+// refuse replies with a client.Error.
+func refuse(w http.ResponseWriter, err error) {
+	code, status := Refusal(w, err)
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(status)
 	_ = json.MarshalWrite(w, client.Error{Code: code, Message: err.Error()}, replyOptions) // The client may have gone.

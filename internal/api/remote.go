@@ -26,15 +26,20 @@ type Guarded interface {
 	Login(parent context.Context, token wire.Token) (ctx context.Context, logout func(), err error)
 }
 
-// ServeTLS is Serve for remote callers. It also answers plain JSON, and nothing at all without a token.
-func ServeTLS(ctx context.Context, listener *net.TCPListener, svc Guarded, cert *Certificate, limits Limits, log zerolog.Logger) error {
+// ServeTLS is Serve for remote callers. It also answers plain JSON, and whatever the mounts add.
+// Only a mount can answer without a token.
+func ServeTLS(ctx context.Context, listener *net.TCPListener, svc Guarded, cert *Certificate, limits Limits, log zerolog.Logger, mounts ...Mount) error {
 	s := newServer(ctx, log)
 	s.limits = &limits
 	s.route(svc)
 	s.routeFiles(svc)
 	s.routeDocument()
+	g := &gate{server: s, svc: svc, open: http.NewServeMux(), failed: failures{limits: limits, left: map[netip.Prefix]*rate.Limiter{}}}
+	for _, mount := range mounts {
+		mount(Port{g})
+	}
 	web := &http.Server{
-		Handler:           &gate{server: s, svc: svc, failed: failures{limits: limits, left: map[netip.Prefix]*rate.Limiter{}}},
+		Handler:           g,
 		ReadHeaderTimeout: limits.Greeting, IdleTimeout: limits.Idle, DisableGeneralOptionsHandler: true,
 		// Anyone who can reach the port can fail a handshake.
 		ErrorLog: stdlog.New(debugWriter{log}, "", 0),
@@ -57,7 +62,9 @@ func (w debugWriter) Write(line []byte) (int, error) {
 // gate stands before every remote request.
 type gate struct {
 	*server
-	svc    Guarded
+	svc Guarded
+	// open has the routes that need no Authorization header.
+	open   *http.ServeMux
 	failed failures
 	// allowances has an *allowance for the hash of each token that has logged in.
 	allowances sync.Map
@@ -71,40 +78,69 @@ func (g *gate) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		conn, end := http.NewResponseController(w), time.Now().Add(g.limits.Greeting)
 		_, _ = conn.SetReadDeadline(end), conn.SetWriteDeadline(end)
 	}()
-	ctx, allowed, logout, err := g.login(r)
+	if _, pattern := g.open.Handler(r); pattern != "" {
+		g.serveOpen(w, r)
+		return
+	}
+	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+	if !strings.EqualFold(scheme, "Bearer") {
+		token = ""
+	}
+	transfer := slices.Contains(transferCalls, r.URL.Path) || strings.HasPrefix(r.URL.Path, filesPrefix)
+	ctx, leave, err := g.admit(r.Context(), Credential{token, r.RemoteAddr}, transfer)
 	if err != nil {
-		w.Header().Set("Connection", "close")
+		if client.CodeOf(err) != client.CodeBusy {
+			w.Header().Set("Connection", "close")
+		}
 		refuse(w, err)
 		return
 	}
-	defer logout()
-	release := allowed.take(slices.Contains(transferCalls, r.URL.Path) || strings.HasPrefix(r.URL.Path, filesPrefix))
-	if release == nil {
-		refuse(w, client.Errorf(client.CodeBusy, "this token is over its limit of %d calls a second, or of %d at once; try again shortly", g.limits.CallsPerSecond, g.limits.InFlight))
-		return
-	}
-	defer release()
+	defer leave()
 	w.Header().Set(wire.VersionHeader, version.String())
 	g.mux.ServeHTTP(w, r.WithContext(ctx))
 }
 
-func (g *gate) login(r *http.Request) (ctx context.Context, allowed *allowance, logout func(), err error) {
-	scheme, text, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-	token, wellFormed := wire.ParseToken(strings.TrimSpace(text))
-	from := origin(r.RemoteAddr)
+func (g *gate) serveOpen(w http.ResponseWriter, r *http.Request) {
+	conn := http.NewResponseController(w)
+	if _ = conn.SetWriteDeadline(time.Now().Add(g.limits.Stall)); r.ContentLength != 0 {
+		_ = conn.SetReadDeadline(time.Now().Add(g.limits.Greeting))
+	}
+	g.open.ServeHTTP(w, r)
+}
+
+// admit begins one call by a token, within its limits. Unless there is an error, leave must be called.
+func (g *gate) admit(parent context.Context, who Credential, transfer bool) (ctx context.Context, leave func(), err error) {
+	ctx, allowed, logout, err := g.login(parent, who)
+	if err != nil {
+		return nil, nil, err
+	}
+	release := allowed.take(transfer)
+	if release == nil {
+		logout()
+		return nil, nil, client.Errorf(client.CodeBusy, "this token is over its limit of %d calls a second, or of %d at once; try again shortly", g.limits.CallsPerSecond, g.limits.InFlight)
+	}
+	return ctx, func() {
+		release()
+		logout()
+	}, nil
+}
+
+func (g *gate) login(parent context.Context, who Credential) (ctx context.Context, allowed *allowance, logout func(), err error) {
+	token, wellFormed := wire.ParseToken(strings.TrimSpace(who.Token))
+	from := origin(who.From)
 	// A token that has logged in before is no guess, so one broken script does not shut out all behind its address.
 	known, familiar := g.allowances.Load(token.Hash())
 	if !familiar && g.failed.exhausted(from) {
 		return nil, nil, nil, errTooManyLogins
 	}
-	if err = errNoToken; wellFormed && strings.EqualFold(scheme, "Bearer") {
-		ctx, logout, err = g.svc.Login(r.Context(), token)
+	if err = errNoToken; wellFormed {
+		ctx, logout, err = g.svc.Login(parent, token)
 	}
 	switch {
 	case client.CodeOf(err) == client.CodeUnauthorized:
 		g.allowances.Delete(token.Hash())
 		g.failed.count(from)
-		g.log.Warn().Str("from", r.RemoteAddr).Err(err).Msg("refused a login")
+		g.log.Warn().Str("from", who.From).Err(err).Msg("refused a login")
 		return nil, nil, nil, err
 	case err != nil:
 		g.log.Error().Err(err).Msg("could not check a token")
