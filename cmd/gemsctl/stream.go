@@ -1,0 +1,15 @@
+package main
+
+import "github.com/spf13/cobra"
+
+func (a *app) streamCommand() *cobra.Command {
+	stream := &cobra.Command{
+		Use:   "stream",
+		Short: "Publish live data, and subscribe to it",
+		Example: `  instrument | gemsctl stream publish raw/probe
+  gemsctl stream subscribe raw/probe --from start`,
+	}
+	return parent(stream,
+		a.streamLsCommand(),
+	)
+}
