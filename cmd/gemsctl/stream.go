@@ -11,5 +11,6 @@ func (a *app) streamCommand() *cobra.Command {
 	}
 	return parent(stream,
 		a.streamLsCommand(),
+		a.streamSubscribeCommand(),
 	)
 }
