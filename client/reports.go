@@ -63,6 +63,8 @@ type Status struct {
 	// rule. It is nil when they cannot do that without a person.
 	SafeInSeconds *float64 `json:"safe_in_seconds"`
 	RepairPaused  bool     `json:"repair_paused,omitzero"`
+	// Streams is left out if there are none.
+	Streams StreamTotals `json:"streams,omitzero"`
 	// Daemon says whether gemsd answered, and Schedule when it runs each job next.
 	Daemon   bool      `json:"daemon"`
 	Schedule []NextRun `json:"schedule,omitempty"`

@@ -16,6 +16,7 @@ type Service interface {
 	LinkService
 	RouteService
 	WorkflowService
+	StreamService
 
 	// Init creates the catalog and marks every store that it has never seen.
 	Init(ctx context.Context) (InitReport, error)

@@ -29,6 +29,7 @@ var needs = map[string]need{
 	"Fit": anyRead, "Fetch": anyRead, "Forecast": anyRead, "Status": anyRead, "Problems": anyRead, "MetaKeys": anyRead, "Deliver": anyRead,
 	"List": readPath, "Where": readPath, "Match": readPath, "GetMeta": readPath, "Usage": readPath, "Log": readPath,
 	"Recipes": readPath, "RecipeLog": readPath, "Lineage": readPath, "Estimate": readPath,
+	"Streams": readPath, "Subscribe": readPath, "ChangeStream": writePath, "Publish": writePath,
 	"Risk": readAll, "Snapshot": readAll,
 	"Offer": writePath, "Put": writePath, "Remove": writePath, "Undelete": writePath, "Move": writePath, "SetMeta": writePath, "Pin": writePath, "Adopt": writePath,
 	"Make": runPath, "AddRecipe": runPath, "Trial": runPath, "Approve": anyRun,

@@ -22,7 +22,7 @@ type veil struct {
 var (
 	placeFields = []string{"URL", "Address"}
 	// proseFields may quote a store's error.
-	proseFields = []string{"Reason", "Reasons", "Error", "Stopped", "Notes", "Assumptions"}
+	proseFields = []string{"Trouble", "Reason", "Reasons", "Error", "Stopped", "Notes", "Assumptions"}
 
 	networkAddress = sync.OnceValue(func() *regexp.Regexp {
 		return regexp.MustCompile(`(\b\d+\.\d+\.\d+\.\d+|\[[0-9a-f]*:[0-9a-f:.]*\]):\d+\b`)

@@ -11,6 +11,7 @@ import (
 	"os/user"
 	"path/filepath"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -62,7 +63,7 @@ func TestEveryMethodRoundTrips(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	steps := []client.Progress{{Phase: "listing", Done: 1, Items: true}, {Phase: "verifying", Done: 5, Total: 9}}
 	for method := range reflect.TypeFor[client.Service]().Methods() {
-		if method.Name == "Put" || method.Name == "Fetch" {
+		if slices.Contains([]string{"Put", "Fetch", "Publish", "Subscribe"}, method.Name) {
 			continue
 		}
 		for _, failure := range []error{nil, client.Errorf(client.CodeNotFound, "no caf\xe9")} {

@@ -213,3 +213,11 @@ func (f fake) Adopt(ctx context.Context, req client.AdoptRequest, progress clien
 func (f fake) Deliver(ctx context.Context, req client.DeliverRequest) error {
 	return f.answer(ctx, "Deliver", req, nil, nil)
 }
+
+func (f fake) Streams(ctx context.Context, req client.StreamsRequest) ([]client.Stream, error) {
+	return ask[[]client.Stream](ctx, f, "Streams", req, nil)
+}
+
+func (f fake) ChangeStream(ctx context.Context, req client.StreamRequest) (client.Stream, error) {
+	return ask[client.Stream](ctx, f, "ChangeStream", req, nil)
+}

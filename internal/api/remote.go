@@ -70,7 +70,7 @@ type gate struct {
 	allowances sync.Map
 }
 
-var transferCalls = []string{wire.Prefix + "Put", wire.Prefix + "Fetch", wire.Prefix + "Adopt", wire.Prefix + "Deliver"}
+var transferCalls = []string{wire.Prefix + "Put", wire.Prefix + "Fetch", wire.Prefix + "Adopt", wire.Prefix + "Deliver", wire.Prefix + "Publish", wire.Prefix + "Subscribe"}
 
 func (g *gate) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	defer func() {

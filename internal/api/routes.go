@@ -49,6 +49,7 @@ func (s *server) route(svc client.Service) {
 	s.routeLinks(svc)
 	s.routeRoutes(svc)
 	s.routeWorkflow(svc)
+	s.routeStreams(svc)
 }
 
 // watched routes a method that reports its progress.

@@ -124,6 +124,10 @@ func (d *decoder) contents(v reflect.Value) {
 		v.Set(reflect.New(t.Elem()))
 		d.value(v.Elem())
 	case reflect.Slice:
+		if t.Elem().Kind() == reflect.Uint8 {
+			v.SetBytes(append([]byte{}, d.take(d.uint())...))
+			return
+		}
 		n := d.count(t.Elem().Size())
 		v.Set(reflect.MakeSlice(t, n, n))
 		for i := 0; i < n && !d.failed; i++ {

@@ -66,6 +66,9 @@ func appendContents(b []byte, v reflect.Value) []byte {
 	}
 	b = binary.AppendUvarint(b, uint64(v.Len()))
 	if v.Kind() == reflect.Slice {
+		if v.Type().Elem().Kind() == reflect.Uint8 {
+			return append(b, v.Bytes()...)
+		}
 		for i := range v.Len() {
 			b = appendValue(b, v.Index(i))
 		}

@@ -5,8 +5,8 @@
 // for 101. From then on both ends send frames: a Kind, a 32-bit length and a
 // payload.
 //
-//	client: Request, and for Put: (File Data* Trailer)* then End or Fail
-//	daemon: Progress*, or for Fetch: (Pieces Data)*, then Result
+//	client: Request, and for Put: (File Data* Trailer)* then End or Fail, or for Publish: Parcel* End
+//	daemon: Progress*, or for Fetch: (Pieces Data)*, for Publish: Ack*, for Subscribe: Delivery*, then Result
 //
 // Only a Result ends a call, so a lost connection is never taken for success.
 // A client cancels by closing its sending half, and can still read the Result.
@@ -30,7 +30,7 @@ const VersionHeader = "Gems-Version"
 const PingEvery = 20 * time.Second
 
 // revision changes with the framing, the encoding or this package's own types.
-const revision = 2
+const revision = 3
 
 // Kind says what a frame holds.
 type Kind byte
@@ -48,6 +48,9 @@ const (
 	KindPieces
 	// KindPing may stand between any two frames, and shows that a quiet put is alive.
 	KindPing
+	KindParcel
+	KindAck
+	KindDelivery
 )
 
 // Limits of one frame's payload, in bytes.
@@ -57,6 +60,8 @@ const (
 	MaxResult  = 1 << 30
 	// MaxRecord bounds the other frames that hold a value.
 	MaxRecord = 32 << 20
+	// MaxDelivery fits the largest record that is delivered with its bytes.
+	MaxDelivery = 80 << 20
 )
 
 // None is the request or reply of a call that has none.
