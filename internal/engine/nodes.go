@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"slices"
 	"strings"
 	"time"
@@ -23,6 +24,8 @@ type Hub interface {
 	Configure(settings config.Nodes, trust *mesh.Trust) (address string, err error)
 	// Heard returns the last heartbeat of a host that is alive.
 	Heard(host mesh.Name) (mesh.Heartbeat, bool)
+	// Handle answers the nodes' requests that match a pattern.
+	Handle(pattern string, handler http.Handler)
 	Close()
 }
 

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"net/http"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -33,6 +34,8 @@ type Hub struct {
 	// station is nil while no port is open.
 	station     atomic.Pointer[station]
 	configuring sync.Mutex
+	// mounted has the handlers of other packages.
+	mounted http.ServeMux
 
 	mu        sync.Mutex
 	listeners map[*func(mesh.Heartbeat)]struct{}
@@ -67,6 +70,9 @@ func (h *Hub) Configure(settings config.Nodes, trust *mesh.Trust) (address strin
 	}
 	return settings.Address(s.bound)
 }
+
+// Handle lets another package answer the nodes on their port. mesh.Caller names who asks.
+func (h *Hub) Handle(pattern string, handler http.Handler) { h.mounted.Handle(pattern, handler) }
 
 // Close closes the port.
 func (h *Hub) Close() { _, _ = h.Configure(config.Nodes{}, nil) } // only opening can fail

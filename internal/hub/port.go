@@ -41,6 +41,7 @@ func (s *station) handler() http.Handler {
 	members.HandleFunc("POST "+bus.HelloPath, answer(s.hello))
 	members.HandleFunc("GET "+bus.TunnelPath, s.tunnel)
 	members.Handle(relay.Prefix, s.self.carrier)
+	members.Handle("/", &s.hub.mounted)
 	guarded, join := s.trust.Guard(members), answer(s.join)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.TLS.ServerName != bus.JoinServerName {
