@@ -44,6 +44,8 @@ func unreadable(err error) error {
 type readingFile struct {
 	fd     int
 	opened unix.Stat_t
+	// listed, if set, sees the bytes that hashWhole hashes.
+	listed *listCheck
 }
 
 func openReading(cursor *folderCursor, rel Path) (*readingFile, error) {
@@ -139,6 +141,7 @@ func (r *readingFile) hashRange(ctx context.Context, offset, length int64, advan
 			return Hash{}, err
 		}
 		sum.Write(part)
+		r.listed.see(part)
 		offset += int64(len(part))
 		advance(int64(len(part)))
 	}
@@ -180,9 +183,14 @@ func (r *readingFile) hashWhole(ctx context.Context, advance func(int64)) (sum H
 	if sum, err = r.hashRange(ctx, 0, r.opened.Size, advance); err != nil {
 		return Hash{}, false, err
 	}
+	listed := r.listed
+	r.listed = nil // settle may read it again.
 	outcome, err := r.settle(ctx)
 	if err == nil && !outcome.reread.IsZero() && outcome.reread != sum {
 		err = errFileChanged
+	}
+	if err == nil {
+		err = listed.verdict()
 	}
 	return sum, outcome.grew, err
 }
@@ -199,6 +207,7 @@ func (w *treeWalk) hashFiles(ctx context.Context, files []*localFile, onGrowth f
 			return
 		}
 		defer r.close()
+		r.listed = w.manifest.begin(f.rel)
 		var grew bool
 		if f.SHA256, grew, f.err = r.hashWhole(ctx, w.meter.advance); grew && f.err == nil {
 			f.err = onGrowth(f)

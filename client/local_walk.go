@@ -79,6 +79,7 @@ type treeWalk struct {
 	metOwn []Path
 	// Files and links changed after youngest, if it is set, are skipped.
 	youngest time.Time
+	manifest *manifest
 
 	failed  fileErrors
 	skipped atomic.Int64
@@ -236,7 +237,7 @@ func (w *treeWalk) admit(f *localFile) bool {
 }
 
 func (w *treeWalk) add(ctx context.Context, f *localFile) error {
-	if !w.admit(f) {
+	if w.manifest.vet(f); !w.admit(f) {
 		return nil
 	}
 	if w.batch = append(w.batch, f); len(w.batch) < w.batchSize {

@@ -21,6 +21,10 @@ type UploadOptions struct {
 	OwnFolders []string
 	// MinAge skips files and links that were changed more recently.
 	MinAge time.Duration
+	// Manifests name lists of checksums, or BagIt bags. A file is then stored only if it
+	// has its listed checksums, or with StoreUnlisted if it is in no list.
+	Manifests     []string
+	StoreUnlisted bool
 	// DryRun stores nothing, and reports what would be stored and whether it fits.
 	DryRun   bool
 	Progress ProgressFunc
@@ -52,6 +56,8 @@ type UploadReport struct {
 	OwnFolders []Path `json:"own_folders,omitempty"`
 	// Stopped says why the put ended early, if it did. What is counted is safe.
 	Stopped string `json:"stopped,omitzero"`
+	// Manifest is set if there were lists to check against.
+	Manifest *ManifestReport `json:"manifest,omitzero"`
 	// Fit is the outcome of a dry run.
 	Fit *FitReport `json:"fit,omitzero"`
 }
@@ -72,11 +78,19 @@ func Upload(ctx context.Context, svc Service, src string, opts UploadOptions) (U
 	if opts.MinAge > 0 {
 		walk.youngest = time.Now().Add(-opts.MinAge)
 	}
+	if walk.manifest, err = readManifest(ctx, walk, src, opts); err != nil {
+		return UploadReport{}, err
+	}
+	// What the archive holds already has to agree with the lists too.
+	opts.Checksum = opts.Checksum || walk.manifest != nil
 	u := &uploader{svc: svc, opts: opts, walk: walk, report: UploadReport{Rules: map[string]int64{}}}
 	if opts.DryRun {
 		err = u.preview(ctx)
 	} else {
 		err = u.store(ctx)
+	}
+	if err == nil && u.report.Stopped == "" {
+		walk.manifest.nameMissing(walk)
 	}
 	return u.finish(), err
 }
@@ -100,6 +114,7 @@ type neededFile struct {
 func (u *uploader) preview(ctx context.Context) error {
 	fit := FitRequest{PutOptions: u.opts.PutOptions, BytesByRule: map[string]int64{}}
 	err := u.findNeeded(ctx, ToPreview, func(needed []neededFile) error {
+		needed, err := u.walk.manifest.checkUnsent(ctx, u.walk, needed)
 		for _, f := range needed {
 			fit.BytesByRule[f.rule] += f.Size
 			u.walk.meter.advance(f.Size)
@@ -108,7 +123,7 @@ func (u *uploader) preview(ctx context.Context) error {
 				u.report.Bytes += f.Size
 			}
 		}
-		return nil
+		return err
 	})
 	if err != nil {
 		return err
@@ -275,7 +290,7 @@ func (u *uploader) finish() UploadReport {
 	u.report.OwnFolders = u.walk.metOwn
 	r := u.report
 	r.Files = r.NewFiles + r.UnchangedFiles
-	r.SkippedFiles = u.walk.skipped.Load()
+	r.SkippedFiles, r.Manifest = u.walk.skipped.Load(), u.walk.manifest.finish()
 	r.Failed, r.MoreFailed = u.walk.failed.sorted()
 	r.Grew, r.MoreGrew = u.grew.sorted()
 	// A file that grew is refused if its two readings differ.

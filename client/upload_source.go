@@ -50,6 +50,8 @@ type uploadSource struct {
 	current outgoingFile
 	reading *readingFile
 	offset  int64
+	// listed sees the very bytes that Read hands over.
+	listed *listCheck
 }
 
 func newUploadSource(ctx context.Context, walk *treeWalk, onGrowth func(*localFile)) *uploadSource {
@@ -145,7 +147,7 @@ func (s *uploadSource) Next() (FileInfo, error) {
 			}
 		}
 		if s.ctx.Err() == nil && s.walk.admit(f.localFile) {
-			s.current, s.offset = f, 0
+			s.current, s.offset, s.listed = f, 0, s.walk.manifest.begin(f.rel)
 			return f.FileInfo, nil
 		}
 		s.closeFile()
@@ -174,6 +176,7 @@ func (s *uploadSource) Read(p []byte) (int, error) {
 	} else if f.err = s.reading.readBulk(p, s.offset); f.err != nil {
 		return 0, io.EOF
 	}
+	s.listed.see(p)
 	s.offset += int64(len(p))
 	s.walk.meter.advance(int64(len(p)))
 	return len(p), nil
@@ -190,6 +193,9 @@ func (s *uploadSource) Finish() (Trailer, error) {
 	}
 	if err := s.ctx.Err(); err != nil {
 		return Trailer{}, err
+	}
+	if f.err == nil && s.offset == f.Size {
+		f.err = s.listed.verdict()
 	}
 	s.walk.meter.advance(f.Size - s.offset)
 	if !s.walk.admit(f.localFile) {

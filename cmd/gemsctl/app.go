@@ -21,6 +21,7 @@ type app struct {
 	out          *printer
 	stderr       io.Writer
 	canAsk       bool
+	toTerminal   bool
 	showProgress bool
 	now          func() time.Time
 	backend      backend

@@ -35,8 +35,10 @@ type connection interface {
 
 // backend holds the ways to reach an archive.
 type backend struct {
-	dial func(ctx context.Context, socket string) (connection, error)
-	open func(ctx context.Context, cfg *config.Config, need access) (connection, error)
+	// absent says why this build has no engine of its own, if it has none.
+	absent error
+	dial   func(ctx context.Context, socket string) (connection, error)
+	open   func(ctx context.Context, cfg *config.Config, need access) (connection, error)
 	// readSetup returns the configuration that a store holds, and that store's name in it.
 	readSetup func(ctx context.Context, via config.Store) (config.Public, string, error)
 }
@@ -50,7 +52,9 @@ func (a *app) loadConfig() (*config.Config, error) {
 		return nil, err
 	}
 	path, err := config.Find(a.configFlag)
-	if err != nil {
+	if err != nil && a.backend.absent != nil && a.configFlag == "" {
+		return nil, a.backend.absent // The advice to run init would be of no use.
+	} else if err != nil {
 		return nil, asUsage(err)
 	}
 	cfg, err := config.Load(path)

@@ -8,7 +8,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/gems-archive/gems/client"
-	"github.com/gems-archive/gems/internal/engine"
 )
 
 // doctorLimit is for a daemon that hangs. The checks themselves end sooner.
@@ -60,7 +59,7 @@ func (a *app) examine(ctx context.Context) (client.DoctorReport, error) {
 	var report client.DoctorReport
 	daemon, err := a.backend.dial(limited, cfg.Socket())
 	if errors.Is(err, client.ErrNoDaemon) {
-		return engine.Doctor(ctx, cfg)
+		return doctorAlone(ctx, cfg)
 	} else if err == nil {
 		report, err = daemon.Doctor(limited)
 		err = errors.Join(err, daemon.Close())

@@ -39,11 +39,7 @@ It exits 1 if a file could not be written, and 4 if one cannot be read or rebuil
 				return err
 			}
 			opts.Zone, opts.OnNote = zoneName(), a.note
-			opts.OnRebuild = func(f client.Forecast) {
-				if f.Steps > 0 {
-					a.warn("Rebuilding %s in %s; the expected wait is %s.", count(f.Files, "evicted file"), count(f.Steps, "step"), wait(f.WaitSeconds))
-				}
-			}
+			opts.OnRebuild = a.announceRebuild
 			report, err := ask(ctx, a, reading, func(ctx context.Context, svc client.Service, progress client.ProgressFunc) (client.DownloadReport, error) {
 				opts.Progress = progress
 				return client.Download(ctx, a.byNode(svc, socket), path, args[len(args)-1], opts)
@@ -80,6 +76,12 @@ func wait(seconds float64) string {
 		return "under a second"
 	}
 	return "about " + span(seconds)
+}
+
+func (a *app) announceRebuild(f client.Forecast) {
+	if f.Steps > 0 {
+		a.warn("Rebuilding %s in %s; the expected wait is %s.", count(f.Files, "evicted file"), count(f.Steps, "step"), wait(f.WaitSeconds))
+	}
 }
 
 func getOutcome(report client.DownloadReport) outcome {

@@ -2,13 +2,11 @@ package main
 
 import (
 	"context"
-	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/gems-archive/gems/client"
 	"github.com/gems-archive/gems/internal/config"
-	"github.com/gems-archive/gems/internal/engine"
 )
 
 func (a *app) initCommand() *cobra.Command {
@@ -28,6 +26,9 @@ that you have a copy of it somewhere safe.`,
   gemsctl init --key-file ~/gems.key s3://rented-1/gems s3://rented-2/gems
   gemsctl init`,
 		RunE: a.action(func(ctx context.Context, urls []string) error {
+			if a.backend.absent != nil {
+				return a.backend.absent
+			}
 			if len(urls) > 0 {
 				if err := a.writeConfig(func(path string) error { return config.Create(path, urls, keyFile) }); err != nil {
 					return err
@@ -60,37 +61,6 @@ that you have a copy of it somewhere safe.`,
 	cmd.Flags().StringVar(&keyFile, "key-file", "", "encrypt the stores at the URLs with the key in `FILE`")
 	cmd.Flags().BoolVar(&keySaved, "key-saved", false, "say that you have a safe copy of the key that the last run made")
 	return cmd
-}
-
-// provideKeys makes the keys that new stores lack, and lets them be used once the user has copies.
-func (a *app) provideKeys(ctx context.Context, saved bool) error {
-	cfg, err := a.loadConfig()
-	if err != nil {
-		return err
-	}
-	keys, err := engine.NewKeys(ctx, cfg)
-	if err != nil {
-		return err
-	}
-	var unsaved []string
-	for _, key := range keys {
-		if key.Fresh || !saved {
-			a.warn("A new key is in %s. Without it, nobody can read what it encrypts.", name(key.Waiting))
-			a.warn("Copy it to a safe place that is neither this host nor a store, such as a password manager.")
-			if !a.canAsk || !a.confirm(ctx, "Do you have that copy?") {
-				unsaved = append(unsaved, name(key.Waiting))
-				continue
-			}
-		}
-		if err := key.Activate(); err != nil {
-			return err
-		}
-		a.warn("The key is now in %s.", name(key.File))
-	}
-	if len(unsaved) > 0 {
-		return usagef("no store was marked; copy %s to a safe place, then run `gemsctl init --key-saved`", strings.Join(unsaved, " and "))
-	}
-	return nil
 }
 
 // writeConfig has write make a new configuration file, which this run then uses.

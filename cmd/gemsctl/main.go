@@ -10,12 +10,10 @@ import (
 	"time"
 
 	"golang.org/x/term"
-
-	"github.com/gems-archive/gems/internal/executor"
 )
 
 func main() {
-	executor.Main()
+	actAsLauncher()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	// The first signal lets the command commit what it has; a second one kills it.
 	context.AfterFunc(ctx, stop)
@@ -24,6 +22,7 @@ func main() {
 		out:          newPrinter(os.Stdout),
 		stderr:       os.Stderr,
 		canAsk:       term.IsTerminal(int(os.Stdin.Fd())),
+		toTerminal:   term.IsTerminal(int(os.Stdout.Fd())),
 		showProgress: term.IsTerminal(int(os.Stderr.Fd())),
 		now:          time.Now,
 		backend:      realBackend,

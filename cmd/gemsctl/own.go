@@ -2,14 +2,13 @@ package main
 
 import (
 	"github.com/gems-archive/gems/internal/config"
-	"github.com/gems-archive/gems/internal/engine"
 )
 
 // ownPlaces lists what a put leaves out: the state folder, the directory stores and the keys.
 func ownPlaces(cfg *config.Config) (places []string) {
 	private := []string{cfg.StateDir, cfg.Listen.KeyFile, cfg.Nodes.NATSCredentials}
 	for _, key := range cfg.KeyFiles() {
-		private = append(private, key, key+engine.UnsavedSuffix)
+		private = append(private, key, key+config.UnsavedSuffix)
 	}
 	for _, s := range cfg.Stores {
 		// A store's links are not followed, since its mount may hang.

@@ -23,9 +23,13 @@ func (a *app) putCommand() *cobra.Command {
 		Short: "Store a file or folder",
 		Long: `Store SRC as PATH; a folder's contents go under PATH. put returns once every copy
 that the rule asks for is durable. Run again, it reads only what has changed.
-It exits 1 if a file was left out, and 3 if all are stored but some lack copies.`,
+It exits 1 if a file was left out, and 3 if all are stored but some lack copies.
+
+With --manifest, only files that have their listed checksums are stored. Those that
+disagree, are missing or are in no list are named, and put exits 1.`,
 		Example: `  gemsctl put ./run42 raw/run42 --meta protein=1ubq --meta temperature=300
-  gemsctl put /data/scope raw/scope --exclude '*.tmp' --min-age 10m`,
+  gemsctl put /data/scope raw/scope --exclude '*.tmp' --min-age 10m
+  gemsctl put ./delivery raw/seq7 --manifest ./delivery/MD5SUMS`,
 		Args: takes(2, 2),
 		RunE: a.action(func(ctx context.Context, args []string) (err error) {
 			if opts.Root, err = client.CleanPath(args[1]); err != nil {
@@ -33,6 +37,9 @@ It exits 1 if a file was left out, and 3 if all are stored but some lack copies.
 			}
 			if opts.Meta, err = client.ParseMeta(pairs); err != nil {
 				return err
+			}
+			if opts.StoreUnlisted && len(opts.Manifests) == 0 {
+				return usagef("--store-unlisted goes with --manifest")
 			}
 			need := writing
 			if opts.DryRun {
@@ -46,6 +53,9 @@ It exits 1 if a file was left out, and 3 if all are stored but some lack copies.
 				a.warn("left out: %s: it is a store, a key, a token or the state folder of this archive", name(own))
 			}
 			a.warnFiles("grew", report.Grew, report.MoreGrew)
+			if m := report.Manifest; m != nil {
+				a.warnFiles("not checked", m.Unchecked, m.MoreUnchecked)
+			}
 			a.warnFiles("not stored", report.Failed, report.MoreFailed)
 			if err != nil {
 				return err
@@ -63,6 +73,8 @@ It exits 1 if a file was left out, and 3 if all are stored but some lack copies.
 	flags.BoolVar(&opts.Replace, "replace", false, "let new content replace what a path holds, which is kept as a version")
 	flags.BoolVar(&opts.Checksum, "checksum", false, "reread files even if their size and time are unchanged")
 	flags.StringArrayVar(&pairs, "meta", nil, "give everything stored the metadata `KEY=VALUE`; may be repeated")
+	flags.StringArrayVar(&opts.Manifests, "manifest", nil, "check the files against `LIST`, from md5sum, sha256sum or the like, or a BagIt bag; may be repeated")
+	flags.BoolVar(&opts.StoreUnlisted, "store-unlisted", false, "with --manifest, also store the files that are in no list")
 	excludeFlag(cmd, &opts.Exclude)
 	parsedFlag(cmd, &opts.MinAge, "min-age", "skip files changed within the last `DURATION`, such as 10m", config.ParseDuration)
 	nodeSocketFlag(cmd, &socket)
@@ -85,6 +97,12 @@ func (a *app) showPut(report client.UploadReport, opts client.UploadOptions) {
 			amount(report.Files, report.Bytes), report.NewFiles, report.UnchangedFiles)
 		for _, rule := range slices.Sorted(maps.Keys(report.Rules)) {
 			p.line("  %s under rule %s", count(report.Rules[rule], "file"), rule)
+		}
+		if m := report.Manifest; m != nil {
+			p.line("Checked against %s: %d mismatched, %d missing, %d unlisted.", count(m.Listed, "listed file"), m.Mismatched, m.Missing, m.Unlisted)
+			if m.Outside > 0 {
+				p.line("Passed over %s for files outside the source.", count(m.Outside, "checksum"))
+			}
 		}
 		if report.WrittenBytes > 0 {
 			p.line("%s %s, counting every copy.", tense(opts.DryRun, "Wrote", "Would write"), size(report.WrittenBytes))

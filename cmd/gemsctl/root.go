@@ -37,7 +37,8 @@ otherwise does the work itself.
 	root.PersistentFlags().StringVar(&a.tokenFile, "token-file", "", "read the server's token from `FILE` (default: the token in $GEMS_TOKEN)")
 	root.PersistentPreRunE = a.checkServerFlags
 	root.PersistentFlags().BoolVar(&a.json, "json", false, "print one JSON document")
-	root.SetOut(a.stderr)
+	root.SetOut(a.out.w) // for the answers to a shell that completes a word
+	root.SetErr(a.stderr)
 	root.SetHelpFunc(func(cmd *cobra.Command, _ []string) { a.showHelp(cmd) })
 	root.SetHelpCommand(a.helpCommand(root))
 
@@ -60,7 +61,7 @@ otherwise does the work itself.
 		root.AddCommand(commands...)
 	}
 	section("Setting up", a.demoCommand(), a.initCommand(), a.doctorCommand(), a.serviceCommand())
-	section("Files", a.putCommand(), a.getCommand(), a.lsCommand(), a.whereCommand(), a.checkCommand(),
+	section("Files", a.putCommand(), a.getCommand(), a.exportCommand(), a.lsCommand(), a.whereCommand(), a.checkCommand(),
 		a.mvCommand(), a.rmCommand(), a.undeleteCommand())
 	section("Metadata", a.metaCommands()...)
 	section("Recipes", a.recipeCommands()...)
@@ -70,7 +71,7 @@ otherwise does the work itself.
 	section("Stores and space", a.storeCommand(), a.rebalanceCommand(), a.dfCommand(), a.gcCommand())
 	section("Sites and remote use", slices.Concat(a.routeCommands(), a.linkCommands(), a.nodeCommands(), a.tokenCommands())...)
 	section("Recovery", a.recoverCommand(), a.takeoverCommand())
-	root.AddCommand(a.versionCommand())
+	root.AddCommand(a.completionCommand(root), a.versionCommand())
 	return root
 }
 

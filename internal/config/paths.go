@@ -102,6 +102,9 @@ func (r resolver) keyFile(text string) (string, error) {
 	return r.path(text)
 }
 
+// UnsavedSuffix ends the name of a new key, until its user has a copy of it.
+const UnsavedSuffix = ".unsaved"
+
 // defaultStateDir gives each configuration file a folder of its own.
 func (r resolver) defaultStateDir(file string) (string, error) {
 	if file == systemFile {

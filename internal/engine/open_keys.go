@@ -20,9 +20,6 @@ import (
 	"github.com/gems-archive/gems/metadb"
 )
 
-// UnsavedSuffix ends the name of a NewKey that waits.
-const UnsavedSuffix = ".unsaved"
-
 // NewKey is a key that waits beside its place until its user has a copy of it.
 // No store can use it before then, so no data can come to depend on it.
 type NewKey struct {
@@ -55,7 +52,7 @@ func NewKeys(ctx context.Context, cfg *config.Config) (keys []NewKey, err error)
 		} else if !unused {
 			continue
 		}
-		k := NewKey{File: file, Waiting: file + UnsavedSuffix}
+		k := NewKey{File: file, Waiting: file + config.UnsavedSuffix}
 		if k.Fresh, err = makeKey(cfg, k.Waiting); err != nil {
 			return nil, err
 		}
