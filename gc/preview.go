@@ -19,11 +19,11 @@ func (p *pass) preview(r *metadb.Reader) {
 			// The blob goes as a whole, before any of its copies would be trimmed.
 			surplus := plan.victims(s.Trim(g.Holding, g.MeanSize()))
 			stores := g.Present() & within &^ surplus
-			p.report.DeletedCopies += int64((stores | surplus).Len())
-			p.report.TrimmedCopies -= int64(surplus.Len())
+			p.report.DeletedCopies += o.Blobs * int64((stores | surplus).Len())
+			p.report.TrimmedCopies -= o.Blobs * int64(surplus.Len())
 			p.report.FreedBytes += (o.Size - needed) * int64(stores.Len())
 			if needed > 0 {
-				p.report.RewrittenPacks++
+				p.report.RewrittenPacks += o.Blobs
 			}
 		}
 	}

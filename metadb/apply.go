@@ -24,6 +24,7 @@ func (tx *Tx) Apply(name journal.Name, size int64, e *journal.Entry) {
 	for chunk := range slices.Chunk(e.Files, chunkRows) {
 		a.insert(chunk, outdated)
 	}
+	tx.indexContents(a.entry.ID)
 	removals := slices.DeleteFunc(slices.Clone(e.Removals), func(id client.FileID) bool { return outdated[id] })
 	inChunks(removals, fileArg, func(marks string, args []any) {
 		tx.exec(`REPLACE INTO removals SELECT column1, ? FROM (VALUES `+marks+`)`, append([]any{a.entry.ID}, args...)...)

@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/gems-archive/gems/client"
-	"github.com/gems-archive/gems/policies"
 )
 
 // Position is a place in the order of paths and then ids.
@@ -37,6 +36,10 @@ func (s Selection) filter() (string, []any) {
 	if !s.At.IsZero() {
 		return `added <= ? AND (shelf = 0 OR retired > ?)`, []any{nanos(s.At), nanos(s.At)}
 	}
+	if slices.Equal(s.Shelves, []client.Shelf{client.Trash}) {
+		// Spelled out, so that the index of the trash is used.
+		return `shelf = 1`, nil
+	}
 	var mask int
 	for _, shelf := range s.Shelves {
 		mask |= 1 << slices.Index(shelves, shelf)
@@ -64,72 +67,4 @@ func (r *Reader) Size(s Selection) int64 {
 	filter, args := s.filter()
 	from, to := inside(s.Path)
 	return scalar[int64](r, `SELECT coalesce(sum(size), 0) FROM files WHERE `+filter+` AND (path = ? OR path >= ? AND path < ?)`, append(args, s.Path, from, to)...)
-}
-
-// Expiry has the times up to which the trash and earlier versions have expired.
-type Expiry struct{ Trash, Versions time.Time }
-
-// Class is what a record's bytes are kept for.
-type Class int
-
-// The classes, the strongest claim first.
-const (
-	InUse Class = iota
-	Retained
-	Lapsed
-)
-
-const classOf = `CASE WHEN shelf = 0 THEN 0 WHEN shelf = 3 OR retired > iif(shelf = 1, ?1, ?2) OR id IN (` + held + `) THEN 1 ELSE 2 END`
-
-// Share is the files of one folder, demand, class and unit.
-type Share struct {
-	// Child is the name in the folder, or empty for what lies outside it.
-	Child        client.Path
-	Demand       policies.Demand
-	Class        Class
-	Unit         Unit
-	Files, Bytes int64
-}
-
-// Shares sums every file, by the folder's subfolders. Files directly in the
-// folder have the child ".".
-func (r *Reader) Shares(folder client.Path, e Expiry) []Share {
-	from, to := inside(folder)
-	var shares []Share
-	var s Share
-	r.each(`SELECT CASE WHEN path = ?5 THEN '.' WHEN path < ?3 OR path >= ?4 THEN '' WHEN instr(rest, x'2f') = 0 THEN '.'
-			ELSE substr(rest, 1, instr(rest, x'2f') - 1) END, rule, copies, `+classOf+`, unit, count(*), sum(size)
-		FROM (SELECT *, substr(CAST(path AS BLOB), length(CAST(?3 AS BLOB)) + 1) AS rest FROM files WHERE kind != 2 AND shelf < 3) GROUP BY 1, 2, 3, 4, 5`,
-		[]any{nanos(e.Trash), nanos(e.Versions), from, to, folder}, func() { shares = append(shares, s) },
-		(*string)(&s.Child), &s.Demand.Rule, (*counts)(&s.Demand), &s.Class, &s.Unit, &s.Files, &s.Bytes)
-	return shares
-}
-
-// Occupancy is how much of a data blob files use, and how much more the trash
-// and earlier versions retain. The rest of it is reclaimable.
-type Occupancy struct {
-	Blob            BlobID
-	Group           GroupID
-	Size            int64
-	InUse, Retained int64
-}
-
-// Occupancies covers every data blob that a record names.
-func (r *Reader) Occupancies(e Expiry) []Occupancy {
-	var all []Occupancy
-	var o Occupancy
-	r.each(`SELECT b.id, b.grp, b.size, min(b.size, sum(iif(class = 0, coalesce(bytes, b.size), 0)) + 1024 * max(class = 0)),
-			min(b.size, sum(iif(class < 2, coalesce(bytes, b.size), 0)) + 1024 * max(class < 2))
-		FROM (SELECT unit AS blob, min(`+classOf+`) AS class, iif(start > 0, `+footprint+`, NULL) AS bytes FROM files WHERE unit > 0 GROUP BY unit, start
-			UNION ALL SELECT s.blob, min(`+classOf+`), NULL FROM segments s JOIN files f ON f.id = s.file GROUP BY s.blob)
-		JOIN blobs b ON b.id = blob GROUP BY b.id`, []any{nanos(e.Trash), nanos(e.Versions)}, func() {
-		o.Retained -= o.InUse
-		all = append(all, o)
-	}, &o.Blob, &o.Group, &o.Size, &o.InUse, &o.Retained)
-	return all
-}
-
-// CountExpired counts the files and links that have expired.
-func (r *Reader) CountExpired(e Expiry) int64 {
-	return scalar[int64](r, `SELECT count(*) FROM files WHERE shelf > 0 AND kind != 2 AND `+classOf+` = 2`, nanos(e.Trash), nanos(e.Versions))
 }

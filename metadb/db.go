@@ -24,6 +24,9 @@ const (
 	writerOptions = "_journal_mode=WAL&_synchronous=FULL&_foreign_keys=on&_stmt_cache_size=128&_cache_size=-49152&_busy_timeout=60000&_mutex=no"
 	readerOptions = "_query_only=on&_stmt_cache_size=64&_cache_size=-8192&_busy_timeout=60000&_mutex=no"
 	maxReaders    = 4
+	// limitLog gives back the room that the write-ahead log took for a huge change,
+	// or behind a slow reader. The driver has no option for it.
+	limitLog = "PRAGMA journal_size_limit = 33554432"
 )
 
 // DB is an open catalog.
@@ -144,6 +147,7 @@ func Get[T any](ctx context.Context, db *DB, read func(*Reader) T) (T, error) {
 // It is not cancelled: what has been done to the stores has to be recorded.
 func (db *DB) Update(ctx context.Context, write func(*Tx)) error {
 	return db.transact(context.WithoutCancel(ctx), db.writer, "BEGIN IMMEDIATE", func(r *Reader) {
+		r.exec(limitLog)
 		tx := newTx(r, db.opts.Now())
 		write(tx)
 		tx.settle()

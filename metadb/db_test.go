@@ -34,7 +34,7 @@ func TestPragmasReadBack(t *testing.T) {
 	}
 	if err := errors.Join(
 		db.Update(t.Context(), func(tx *Tx) {
-			expect(tx.Reader, map[string]string{"journal_mode": "wal", "synchronous": "2", "foreign_keys": "1", "busy_timeout": "60000"})
+			expect(tx.Reader, map[string]string{"journal_mode": "wal", "synchronous": "2", "foreign_keys": "1", "busy_timeout": "60000", "journal_size_limit": "33554432"})
 		}),
 		db.View(t.Context(), func(r *Reader) { expect(r, map[string]string{"journal_mode": "wal", "query_only": "1"}) }),
 	); err != nil {

@@ -41,11 +41,13 @@ func (r *Reader) Events(path client.Path, limit int) []client.Event {
 	var e client.Event
 	var when int64
 	var at, hash sql.RawBytes
-	r.each(`WITH mine AS MATERIALIZED (SELECT id, unit FROM files WHERE ?1 != '' AND (path = ?1 OR path >= ?2 AND path < ?3))
+	r.each(`WITH mine AS MATERIALIZED (SELECT id, unit FROM files WHERE ?1 != '' AND (path = ?1 OR path >= ?2 AND path < ?3)),
+			bounds AS MATERIALIZED (SELECT min(id) AS low, max(id) AS high FROM mine)
 		SELECT time, actor, action, path, blob, store, reason FROM events e
 		WHERE ?1 = '' OR e.path = ?1 OR e.path >= ?2 AND e.path < ?3
 			OR e.path IS NOT NULL AND iif(EXISTS (SELECT 1 FROM mine),
-				EXISTS (SELECT 1 FROM files f WHERE f.id BETWEEN first_file AND last_file AND +f.id IN (SELECT id FROM mine)
+				EXISTS (SELECT 1 FROM files f WHERE f.id BETWEEN max(first_file, (SELECT low FROM bounds)) AND min(last_file, (SELECT high FROM bounds))
+					AND +f.id IN (SELECT id FROM mine)
 					AND (e.path = '' OR action = 'added' OR f.path >= e.path || '/' AND f.path < e.path || '0')),
 				?1 >= e.path || '/' AND ?1 < e.path || '0')
 			OR e.blob IN (SELECT hash FROM blobs WHERE id IN (SELECT unit FROM mine UNION SELECT blob FROM segments WHERE file IN (SELECT id FROM mine)))

@@ -139,15 +139,6 @@ func (r *Reader) Using(id BlobID, limit int) []Record {
 		`id IN (SELECT file FROM segments WHERE blob = ?) LIMIT ?`, id, limit)
 }
 
-// Packed lists one record for each pack that holds one of these contents.
-func (r *Reader) Packed(hashes []blob.Hash) []Record {
-	var records []Record
-	inChunks(hashes, func(h blob.Hash) any { return h[:6] }, func(marks string, args []any) {
-		records = r.records(records, `id IN (SELECT min(id) FROM files WHERE substr(sha256, 1, 6) IN (`+marks+`) AND start > 0 GROUP BY sha256, unit)`, args...)
-	})
-	return records
-}
-
 // Expired returns a page of the records that left the live shelf for this one
 // no later than a time, and that no evicted file is made from.
 func (r *Reader) Expired(shelf client.Shelf, by time.Time, limit int) []client.FileID {

@@ -78,7 +78,7 @@ func (r *Reader) PinnedUnder(path client.Path) []Record {
 
 func (r *Reader) liveUnder(path client.Path, condition string) []Record {
 	from, to := inside(path)
-	return r.records(nil, `shelf = 0 AND (path = ? OR path >= ? AND path < ?) AND `+condition+` ORDER BY path`, path, from, to)
+	return r.records(nil, `extra IS NOT NULL AND path >= ?1 AND path < ?3 AND (path = ?1 OR path >= ?2) AND shelf = 0 AND `+condition+` ORDER BY path`, path, from, to)
 }
 
 // Products lists the records that a recipe made, on any shelf, oldest first.
@@ -93,7 +93,7 @@ func (r *Reader) Consumers(id client.FileID) []client.FileID {
 
 // Derivations lists every record that a recipe made or reads, and the recipes.
 func (r *Reader) Derivations() []Record {
-	return r.records(nil, `id IN (SELECT id FROM files WHERE `+derived+` UNION SELECT file FROM needs UNION SELECT id FROM recipes) ORDER BY id`)
+	return r.records(nil, `id IN (SELECT id FROM files WHERE `+derived+` UNION ALL SELECT file FROM needs UNION ALL SELECT id FROM recipes) ORDER BY id`)
 }
 
 // EvictedRecords lists the evicted records, on any shelf.

@@ -64,38 +64,60 @@ func storeUsage(r *metadb.Reader, s *archive.Survey, expiry metadb.Expiry, surpl
 	return usage
 }
 
+// fileUsage starts from the sums of the live files, and corrects them for the exceptions.
 func fileUsage(r *metadb.Reader, folder client.Path, expiry metadb.Expiry, surplus map[metadb.GroupID]policies.Set) (rules, folders []client.UsageRow) {
 	byRule, byFolder := map[client.Path]client.UsageRow{}, map[client.Path]client.UsageRow{}
-	for _, share := range r.Shares(folder, expiry) {
-		shape, extra := r.ShapeOf(share.Unit), policies.MaxStores
-		if len(shape) == 0 {
-			// Evicted files take no space.
-			share.Bytes = 0
+	add := func(rows map[client.Path]client.UsageRow, name client.Path, more client.UsageRow) {
+		row := rows[name]
+		rows[name] = client.UsageRow{
+			Name: name, Files: row.Files + more.Files, LiveBytes: row.LiveBytes + more.LiveBytes, TrashBytes: row.TrashBytes + more.TrashBytes,
+			SurplusBytes: row.SurplusBytes + more.SurplusBytes, ReclaimableBytes: row.ReclaimableBytes + more.ReclaimableBytes,
 		}
+	}
+	addToChild := func(child client.Path, more client.UsageRow) {
+		if child == metadb.Itself {
+			add(byFolder, cmp.Or(folder, "."), more)
+		} else if child != "" {
+			add(byFolder, folder.Join(child), more)
+		}
+	}
+	for _, t := range r.Totals() {
+		if t.Shelf == client.Live {
+			add(byRule, client.Path(t.Demand.Rule), client.UsageRow{Files: t.Files, LiveBytes: t.Bytes})
+		}
+	}
+	for child, sum := range r.LiveByChild(folder) {
+		addToChild(child, client.UsageRow{Files: sum.Files, LiveBytes: sum.Bytes})
+	}
+	overfull := slices.DeleteFunc(slices.Collect(maps.Keys(surplus)), func(id metadb.GroupID) bool { return surplus[id] == 0 })
+	for _, share := range r.Exceptions(folder, expiry, overfull) {
+		more := correction(share, r.ShapeOf(share.Unit), surplus)
+		add(byRule, client.Path(share.Demand.Rule), more)
+		addToChild(share.Child, more)
+	}
+	return sortedRows(byRule), sortedRows(byFolder)
+}
+
+// correction is what a share adds to a row that has counted the live files as stored.
+func correction(share metadb.Share, shape metadb.Shape, surplus map[metadb.GroupID]policies.Set) (row client.UsageRow) {
+	switch {
+	case len(shape) == 0:
+		// Evicted files take no space.
+		if share.Class == metadb.InUse {
+			row.LiveBytes = -share.Bytes
+		}
+	case share.Class == metadb.InUse:
+		extra := policies.MaxStores
 		for _, id := range shape {
 			extra = min(extra, surplus[id].Len())
 		}
-		add := func(rows map[client.Path]client.UsageRow, name client.Path) {
-			row := rows[name]
-			switch row.Name = name; share.Class {
-			case metadb.InUse:
-				row.Files, row.LiveBytes = row.Files+share.Files, row.LiveBytes+share.Bytes
-				row.SurplusBytes += share.Bytes * int64(extra)
-			case metadb.Retained:
-				row.TrashBytes += share.Bytes
-			case metadb.Lapsed:
-				row.ReclaimableBytes += share.Bytes
-			}
-			rows[name] = row
-		}
-		add(byRule, client.Path(share.Demand.Rule))
-		if share.Child == "." {
-			add(byFolder, cmp.Or(folder, "."))
-		} else if share.Child != "" {
-			add(byFolder, folder.Join(share.Child))
-		}
+		row.SurplusBytes = share.Bytes * int64(extra)
+	case share.Class == metadb.Retained:
+		row.TrashBytes = share.Bytes
+	default:
+		row.ReclaimableBytes = share.Bytes
 	}
-	return sortedRows(byRule), sortedRows(byFolder)
+	return row
 }
 
 func sortedRows(rows map[client.Path]client.UsageRow) []client.UsageRow {
