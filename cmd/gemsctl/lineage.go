@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -11,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/gems-archive/gems/client"
-	"github.com/gems-archive/gems/internal/drawing"
+	"github.com/gems-archive/gems/internal/present"
 )
 
 const stepsHidden = "Some steps are not shown, as they use files outside your paths."
@@ -37,7 +36,7 @@ func (a *app) lineageCommand() *cobra.Command {
 				a.warn("Only the first %d files are shown; name a narrower path for the rest.", len(lineage.Files))
 			}
 			if svg != "" {
-				if err := os.WriteFile(svg, drawLineage(path, lineage).SVG(), 0o666); err != nil {
+				if err := os.WriteFile(svg, present.Lineage(path, lineage).SVG(), 0o666); err != nil {
 					return err
 				}
 			}
@@ -56,37 +55,6 @@ func (a *app) lineageCommand() *cobra.Command {
 	}
 	cmd.Flags().StringVar(&svg, "svg", "", "draw the graph in `FILE`")
 	return cmd
-}
-
-func lineageDetail(f client.LineageFile) string {
-	detail := size(f.Size) + ", " + string(f.State)
-	switch {
-	case f.Gone:
-		return "no longer in the archive"
-	case f.Kind == client.KindFolder:
-		return "folder of " + detail
-	case f.Shelf == client.Trash:
-		return detail + ", in the trash"
-	case f.Shelf == client.Version:
-		return detail + ", an earlier version"
-	case f.Proof == client.Differs:
-		return detail + ", irreplaceable by its trial"
-	}
-	return detail
-}
-
-func stepDetail(s client.LineageStep) string {
-	var parts []string
-	for key, value := range s.Meta.Pairs() {
-		parts = append(parts, key+"="+value)
-	}
-	if s.Seconds > 0 {
-		parts = append(parts, runTime(s.Seconds))
-	}
-	if !s.Approved {
-		parts = append(parts, "waits for approval")
-	}
-	return cmp.Or(strings.Join(parts, ", "), "not run yet")
 }
 
 // family prints a lineage as trees.
@@ -138,12 +106,12 @@ func (t family) indented(depth int, format string, args ...any) {
 }
 
 func (t family) file(depth int, role string, id client.FileID) {
-	t.indented(depth, "%s%s  (%s)", role, name(t.files[id].Path), lineageDetail(t.files[id]))
+	t.indented(depth, "%s%s  (%s)", role, name(t.files[id].Path), present.FileDetail(t.files[id]))
 }
 
 // step prints a step, and reports whether that was its first time.
 func (t family) step(depth int, role string, s client.LineageStep, key client.FileID) bool {
-	detail, first := stepDetail(s), !t.shown[key]
+	detail, first := present.StepDetail(s), !t.shown[key]
 	if t.shown[key] = true; !first {
 		detail = "as above"
 	}
@@ -182,34 +150,4 @@ func (t family) descendants(depth int, id client.FileID) {
 			}
 		}
 	}
-}
-
-func drawLineage(path client.Path, lineage client.Lineage) *drawing.Graph {
-	states := []client.State{client.Healthy, client.Degraded, client.Evicted, client.Unavailable}
-	g := &drawing.Graph{Title: "Lineage of " + string(cmp.Or(path, "the archive")), Classes: []drawing.Class{
-		{Name: "stored", Color: drawing.Green}, {Name: "below its rule", Color: drawing.Orange}, {Name: "evicted", Color: drawing.Blue, Dashed: true},
-		{Name: "unavailable", Color: drawing.Red, Dashed: true}, {Name: "step", Color: drawing.Grey, Round: true},
-	}}
-	at := map[client.FileID]int{}
-	for i, f := range lineage.Files {
-		at[f.ID] = i
-		g.Nodes = append(g.Nodes, drawing.Node{Label: string(f.Path), Detail: lineageDetail(f), Class: slices.Index(states, f.State), Bold: f.Asked})
-	}
-	for i, f := range lineage.Files {
-		for _, member := range f.Members {
-			g.Edges = append(g.Edges, drawing.Edge{From: at[member], To: i})
-		}
-	}
-	for _, s := range lineage.Steps {
-		for _, id := range append(slices.Clone(s.Inputs), s.Tools) {
-			if id != 0 {
-				g.Edges = append(g.Edges, drawing.Edge{From: at[id], To: len(g.Nodes)})
-			}
-		}
-		for _, id := range s.Outputs {
-			g.Edges = append(g.Edges, drawing.Edge{From: len(g.Nodes), To: at[id]})
-		}
-		g.Nodes = append(g.Nodes, drawing.Node{Label: commandLine(s.Command), Detail: stepDetail(s), Class: len(states)})
-	}
-	return g
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -185,13 +184,4 @@ func monthly(cost float64) string {
 		return strconv.FormatFloat(cost, 'f', 2, 64)
 	}
 	return digits(cost, 4)
-}
-
-// digits rounds to so many significant digits, with no exponent unless n is minute.
-func digits(n float64, significant int) string {
-	text := strconv.FormatFloat(n, 'g', significant, 64)
-	if rounded, _ := strconv.ParseFloat(text, 64); math.Abs(n) >= 1e-15 {
-		return strconv.FormatFloat(rounded, 'f', -1, 64)
-	}
-	return text
 }

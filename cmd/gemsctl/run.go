@@ -100,11 +100,3 @@ func names(paths []client.Path) string {
 	}
 	return strings.Join(shown, ", ")
 }
-
-// runTime is span, with the fractions that matter for a short run.
-func runTime(seconds float64) string {
-	if seconds < 10 {
-		return digits(seconds, 2) + " s"
-	}
-	return span(seconds)
-}

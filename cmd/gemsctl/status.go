@@ -145,13 +145,3 @@ func oldestCheck(s client.StoreStatus, now time.Time) string {
 	}
 	return relative(s.OldestVerified, now)
 }
-
-func money(cost float64) string {
-	switch {
-	case cost == 0:
-		return "-"
-	case cost < 0.01:
-		return "<0.01"
-	}
-	return fmt.Sprintf("%.2f", cost)
-}

@@ -173,16 +173,3 @@ func followsC(command []string, word string) bool {
 	i := slices.Index(command, word)
 	return i == 0 || command[i-1] == "-c" || command[i-1] == "-e"
 }
-
-var plainWord = regexp.MustCompile(`^[\pL\pN._+:=@/,%-]+$`)
-
-// commandLine writes a command so that a shell would read the same words.
-func commandLine(words []string) string {
-	quoted := slices.Clone(words)
-	for i, word := range words {
-		if !plainWord.MatchString(word) {
-			quoted[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
-		}
-	}
-	return strings.Join(quoted, " ")
-}
