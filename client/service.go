@@ -10,6 +10,8 @@ import "context"
 type Service interface {
 	MetaService
 	RecipeService
+	OfferingService
+	HistoryService
 	DoctorService
 	TokenService
 	NodeService

@@ -55,8 +55,12 @@ type Replicator struct {
 	// asking counts the users who wait for their turn, and users their puts and gets.
 	asking, users atomic.Int32
 	// news says that something urgent may have come.
-	news atomic.Bool
+	news   atomic.Bool
+	copied atomic.Int64
 }
+
+// CopiedBytes is the data that repairs have written since the process began.
+func (rep *Replicator) CopiedBytes() int64 { return rep.copied.Load() }
 
 // New returns a Replicator.
 func New(a *archive.Archive) *Replicator {
@@ -142,6 +146,7 @@ func (p *pass) drive(ctx context.Context) (err error) {
 		select {
 		case result := <-p.results:
 			delete(p.handlers, result.Blob.ID)
+			p.copied.Add(result.Written)
 			err = cmp.Or(err, p.scheduler.Conclude(ctx, p.archive, result, &p.report))
 		case <-tick:
 		}

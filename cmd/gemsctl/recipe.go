@@ -16,8 +16,9 @@ import (
 )
 
 func (a *app) recipeCommands() []*cobra.Command {
-	recipe := parent(&cobra.Command{Use: "recipe", Short: "Add, list and try recipes, and read their logs", Example: "  gemsctl recipe ls out"},
-		a.recipeAddCommand(), a.recipeListCommand(), a.recipeLogCommand(), a.recipeTrialCommand())
+	recipe := parent(&cobra.Command{Use: "recipe", Short: "Add, list, try and offer recipes, and read their logs", Example: "  gemsctl recipe ls out"},
+		a.recipeAddCommand(), a.recipeListCommand(), a.recipeLogCommand(), a.recipeTrialCommand(),
+		a.recipeOfferCommand(), a.recipeOffersCommand(), a.recipeWithdrawCommand(), a.recipeRequestCommand())
 	return []*cobra.Command{a.runCommand(), recipe, a.lineageCommand(), a.planCommand(), a.pinCommand(), a.unpinCommand(), a.approveCommand()}
 }
 
@@ -108,31 +109,35 @@ func printRecipes(p *printer, recipes []client.Recipe) {
 			heading += ", WAITS FOR APPROVAL"
 		}
 		p.line("%s", heading)
-		rows := [][]string{{"  command", commandLine(r.Command)}}
-		if r.Program != "" {
-			rows = append(rows, []string{"  found at", name(r.Program)})
-		}
-		if r.Sealed {
-			rows = append(rows, []string{"  sealed", "yes"})
-		}
-		for key, value := range r.Meta.Pairs() {
-			rows = append(rows, []string{"  parameter", commandLine([]string{key + "=" + value})})
-		}
-		for _, pair := range r.Env {
-			rows = append(rows, []string{"  env", commandLine([]string{pair})})
-		}
-		for _, pin := range r.Pins {
-			role := "  in"
-			if pin.Path == r.Tools {
-				role = "  tools"
-			}
-			rows = append(rows, []string{role, fmt.Sprintf("%s (%s of %s, %.12s)", name(pin.Path), pin.Kind, size(pin.Size), pin.SHA256)})
-		}
-		for _, out := range r.Outputs {
-			rows = append(rows, []string{"  out", name(out)})
-		}
-		p.table(rows)
+		p.table(stepRows(r.Step, r.Pins))
 	}
+}
+
+func stepRows(r client.Step, pins []client.Pin) [][]string {
+	rows := [][]string{{"  command", commandLine(r.Command)}}
+	if r.Program != "" {
+		rows = append(rows, []string{"  found at", name(r.Program)})
+	}
+	if r.Sealed {
+		rows = append(rows, []string{"  sealed", "yes"})
+	}
+	for key, value := range r.Meta.Pairs() {
+		rows = append(rows, []string{"  parameter", commandLine([]string{key + "=" + value})})
+	}
+	for _, pair := range r.Env {
+		rows = append(rows, []string{"  env", commandLine([]string{pair})})
+	}
+	for _, pin := range pins {
+		role := "  in"
+		if pin.Path == r.Tools {
+			role = "  tools"
+		}
+		rows = append(rows, []string{role, fmt.Sprintf("%s (%s of %s, %.12s)", name(pin.Path), pin.Kind, size(pin.Size), pin.SHA256)})
+	}
+	for _, out := range r.Outputs {
+		rows = append(rows, []string{"  out", name(out)})
+	}
+	return rows
 }
 
 func (a *app) recipeLogCommand() *cobra.Command {

@@ -30,6 +30,7 @@ var needs = map[string]need{
 	"List": readPath, "Where": readPath, "Match": readPath, "GetMeta": readPath, "Usage": readPath, "Log": readPath,
 	"Recipes": readPath, "RecipeLog": readPath, "Lineage": readPath, "Estimate": readPath,
 	"Streams": readPath, "Subscribe": readPath, "ChangeStream": writePath, "Publish": writePath,
+	"History": readAll, "Offerings": anyRead, "RequestResult": anyRead, "AddOffering": admin, "Withdraw": admin,
 	"Risk": readAll, "Snapshot": readAll,
 	"Offer": writePath, "Put": writePath, "Remove": writePath, "Undelete": writePath, "Move": writePath, "SetMeta": writePath, "Pin": writePath, "Adopt": writePath,
 	"Make": runPath, "AddRecipe": runPath, "Trial": runPath, "Approve": anyRun,
@@ -111,6 +112,7 @@ func TestEveryMethodAndEveryRight(t *testing.T) {
 	}{
 		"nobody":           {context.Background(), nil, nil, nil},
 		"unknown rights":   {asToken("owner", false), nil, nil, nil},
+		"monitor":          {asToken(client.RightsMonitor, false), nil, nil, nil},
 		"reader":           {asToken(client.RightsRead, false), nil, reads, reads},
 		"writer":           {asToken(client.RightsWrite, false), nil, all[:4], all[:4]},
 		"runner":           {asToken(client.RightsWrite, true), nil, all[:6], all[:6]},

@@ -54,16 +54,20 @@ func (g *Guard) Make(ctx context.Context, req client.RunRequest, progress client
 		req.Steps[i], refusal = c.here(req.Steps[i]), c.mayRunStep(req.Steps[i])
 	}
 	results, err := pass(ctx, c, refusal, watched(g.archive.Make, progress), req)
-	for i, result := range results {
-		if result.Error != "" && result.Recipe != 0 {
-			step := req.Steps[i]
-			g.failedRuns.Store(result.Recipe, client.Step{Inputs: step.Inputs, Outputs: step.Outputs, Tools: step.Tools})
-		}
-		if result.Unavailable && c.limited() {
-			results[i].Error = "an input cannot be read or rebuilt now; " + causeHidden
-		}
+	for i := range results {
+		g.afterRun(c, req.Steps[i], &results[i])
 	}
 	return results, err
+}
+
+// afterRun lets a caller read the log of a run that failed, but not why an input was unavailable.
+func (g *Guard) afterRun(c *caller, step client.Step, result *client.RunResult) {
+	if result.Error != "" && result.Recipe != 0 {
+		g.failedRuns.Store(result.Recipe, client.Step{Inputs: step.Inputs, Outputs: step.Outputs, Tools: step.Tools})
+	}
+	if result.Unavailable && c.limited() {
+		result.Error = "an input cannot be read or rebuilt now; " + causeHidden
+	}
 }
 
 // AddRecipe implements client.Service.

@@ -49,6 +49,12 @@ func (g *Guard) Risk(ctx context.Context, req client.RiskRequest) (client.RiskRe
 	return pass(ctx, c, c.mayRead(""), g.archive.Risk, req)
 }
 
+// History implements client.Service.
+func (g *Guard) History(ctx context.Context, req client.HistoryRequest) (client.History, error) {
+	c := g.caller(ctx)
+	return pass(ctx, c, c.mayRead(""), g.archive.History, req)
+}
+
 // Snapshot implements client.Service.
 func (g *Guard) Snapshot(ctx context.Context) (client.Snapshot, error) {
 	c := g.caller(ctx)

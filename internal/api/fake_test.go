@@ -221,3 +221,23 @@ func (f fake) Streams(ctx context.Context, req client.StreamsRequest) ([]client.
 func (f fake) ChangeStream(ctx context.Context, req client.StreamRequest) (client.Stream, error) {
 	return ask[client.Stream](ctx, f, "ChangeStream", req, nil)
 }
+
+func (f fake) History(ctx context.Context, req client.HistoryRequest) (client.History, error) {
+	return ask[client.History](ctx, f, "History", req, nil)
+}
+
+func (f fake) AddOffering(ctx context.Context, req client.Offering) (client.Offering, error) {
+	return ask[client.Offering](ctx, f, "AddOffering", req, nil)
+}
+
+func (f fake) Offerings(ctx context.Context) ([]client.Offering, error) {
+	return ask[[]client.Offering](ctx, f, "Offerings", nil, nil)
+}
+
+func (f fake) Withdraw(ctx context.Context, req client.WithdrawRequest) (client.Offering, error) {
+	return ask[client.Offering](ctx, f, "Withdraw", req, nil)
+}
+
+func (f fake) RequestResult(ctx context.Context, req client.ResultRequest, progress client.ProgressFunc) (client.RunResult, error) {
+	return ask[client.RunResult](ctx, f, "RequestResult", req, progress)
+}

@@ -28,6 +28,7 @@ func (s *server) route(svc client.Service) {
 	unary(s, "Problems", svc.Problems)
 	unary(s, "Risk", svc.Risk)
 	unary(s, "Snapshot", withoutRequest(svc.Snapshot))
+	unary(s, "History", svc.History)
 	unary(s, "Usage", svc.Usage)
 	unary(s, "Log", svc.Log)
 	unary(s, "TestNotify", withoutRequest(svc.TestNotify))
@@ -43,6 +44,7 @@ func (s *server) route(svc client.Service) {
 
 	s.routeMeta(svc)
 	s.routeRecipes(svc)
+	s.routeOfferings(svc)
 	s.routeDoctor(svc)
 	s.routeTokens(svc)
 	s.routeNodes(svc)

@@ -14,3 +14,10 @@ func (s *server) routeRecipes(svc client.RecipeService) {
 	watched(s, "Pin", svc.Pin)
 	watched(s, "Plan", svc.Plan)
 }
+
+func (s *server) routeOfferings(svc client.OfferingService) {
+	unary(s, "AddOffering", svc.AddOffering)
+	unary(s, "Offerings", withoutRequest(svc.Offerings))
+	unary(s, "Withdraw", svc.Withdraw)
+	watched(s, "RequestResult", svc.RequestResult)
+}

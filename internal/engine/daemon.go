@@ -74,6 +74,7 @@ func (e *Engine) Run(ctx context.Context) error {
 	})
 	loops.Go(func() { e.auditReturns(ctx) })
 	loops.Go(func() { e.keepHeartbeat(ctx) })
+	loops.Go(func() { e.keepHistory(ctx) })
 	loops.Go(func() { e.keepPools(ctx) })
 	loops.Go(func() { e.dispatcher.Run(ctx) })
 	loops.Go(func() { e.followNodes(ctx) })

@@ -19,6 +19,11 @@ import (
 // Make returns the outputs of each step, and makes those that the archive lacks.
 // What can be known to be wrong beforehand is an error, and then nothing runs.
 func (w *Workshop) Make(ctx context.Context, req client.RunRequest, progress client.ProgressFunc) ([]client.RunResult, error) {
+	return w.makeApproved(ctx, req, nil, progress)
+}
+
+// makeApproved runs a step only if what it reads includes the approved pins.
+func (w *Workshop) makeApproved(ctx context.Context, req client.RunRequest, approved []client.Pin, progress client.ProgressFunc) ([]client.RunResult, error) {
 	steps, needs, err := order(req.Steps)
 	if err != nil {
 		return nil, err
@@ -30,7 +35,7 @@ func (w *Workshop) Make(ctx context.Context, req client.RunRequest, progress cli
 	var done atomic.Int64
 	err = w.work(ctx, func(s *shift) error {
 		s.inOrder(needs, func(i int) {
-			m := making{shift: s, step: steps[i], replace: req.Replace, RunResult: &results[i]}
+			m := making{shift: s, step: steps[i], replace: req.Replace, approved: approved, RunResult: &results[i]}
 			m.Meta, m.Outputs = m.step.Meta, m.step.Outputs
 			err := ctx.Err()
 			for _, before := range needs[i] {
@@ -122,14 +127,18 @@ func checkInputs(r *metadb.Reader, steps []client.Step, needs [][]int) error {
 type making struct {
 	*shift
 	*client.RunResult
-	step    client.Step
-	replace bool
-	draft   *draft
+	step     client.Step
+	replace  bool
+	approved []client.Pin
+	draft    *draft
 }
 
 func (m *making) run(ctx context.Context) (err error) {
 	if failure := m.DB.View(ctx, func(r *metadb.Reader) { m.draft, err = m.pin(r, m.step) }); failure != nil || err != nil {
 		return cmp.Or(failure, err)
+	}
+	if err := m.draft.checkApproved(m.approved); err != nil {
+		return err
 	}
 	j := newJob("run", m.draft, false)
 	if err := m.alone(ctx, j.name, func() error {
