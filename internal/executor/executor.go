@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -81,8 +82,17 @@ type Job struct {
 	Sealed bool
 	// Zone, if set, is a time zone file that replaces the command's TZ.
 	Zone []byte
+	// Clock, if set, is what the command's wall clock reads at its start. Files still get the true time.
+	Clock time.Time
 	// Timeout limits the command itself. Zero is no limit.
 	Timeout time.Duration
+	// Stdin, if set, is the command's input. Run does not wait for a Read that blocks.
+	// Stdout, if set, takes its output instead of the log, and Log a copy of the log as it grows.
+	// An error from Stdin or Stdout ends the command, and is Run's. They need the local executor.
+	Stdin       io.Reader
+	Stdout, Log io.Writer
+	// Live has ordinary programs write each line to Stdout at once, instead of filling a buffer.
+	Live bool
 }
 
 // Result comes with a Failure too.
@@ -98,6 +108,8 @@ type Result struct {
 type Failure struct {
 	Reason   string
 	TimedOut bool
+	// Status is the command's exit status, if it exited.
+	Status int
 }
 
 func (f *Failure) Error() string { return f.Reason }
@@ -132,6 +144,9 @@ func (e *Executor) Run(ctx context.Context, job Job) (Result, error) {
 	case KindLocal, "":
 		return o.run(ctx)
 	case KindSlurm:
+		if job.Stdin != nil || job.Stdout != nil || job.Log != nil {
+			return Result{}, errors.New("a Slurm job cannot be connected to a stream; use the local executor")
+		}
 		return e.runOnSlurm(ctx, o)
 	}
 	return Result{}, fmt.Errorf("there is no executor %q; choose %s or %s", e.opts.Kind, KindLocal, KindSlurm)

@@ -2,9 +2,11 @@ package executor
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/gob"
 	"fmt"
+	"io"
 	"math"
 	"os"
 	"os/exec"
@@ -18,17 +20,27 @@ const namespaceAdvice = "recipes need user namespaces (as root, CAP_SYS_ADMIN wi
 
 // launch starts this program again, as the first process of new namespaces.
 // When that launcher ends, the kernel ends all that the command started.
-func launch(ctx context.Context, p plan) (Result, error) {
+func launch(ctx context.Context, p plan, job Job) (Result, error) {
 	if _, err := landlockVersion(); err != nil {
 		return Result{}, err
 	}
+	ctx, abort := context.WithCancelCause(ctx)
+	defer abort(nil)
+	ends, err := connect(&p, job)
+	if err != nil {
+		return Result{}, err
+	}
+	defer ends.close()
 	var reply bytes.Buffer
 	var log headAndTail
 	launcher := exec.CommandContext(ctx, "/proc/self/exe", launcherFlag)
 	launcher.Args[0] = "gems"
 	launcher.Env = []string{"GOMAXPROCS=1"}
 	launcher.Stdout, launcher.Stderr = &reply, &log
-	launcher.SysProcAttr = namespaces()
+	if job.Log != nil {
+		launcher.Stderr = io.MultiWriter(&log, job.Log)
+	}
+	launcher.ExtraFiles, launcher.SysProcAttr = ends.theirs[:], namespaces()
 	// It stays open: the launcher takes its end for the end of this process.
 	lifeline, err := launcher.StdinPipe()
 	if err != nil {
@@ -42,10 +54,12 @@ func launch(ctx context.Context, p plan) (Result, error) {
 	}
 	// If this fails the launcher has ended, and Wait says why.
 	_ = gob.NewEncoder(lifeline).Encode(p)
+	drained := ends.pump(job, abort)
 	ended := launcher.Wait()
+	<-drained
 	if ctx.Err() != nil {
 		// A command that was told to stop may exit 0 with half its output.
-		return Result{Log: log.bytes()}, ctx.Err()
+		return Result{Log: log.bytes()}, cmp.Or(ends.fault(ctx), ctx.Err())
 	}
 	var r report
 	if err := gob.NewDecoder(&reply).Decode(&r); err != nil {

@@ -9,6 +9,6 @@ import (
 
 var errNotLinux = errors.New("recipes run only on Linux, where they can be confined")
 
-func launch(context.Context, plan) (Result, error) { return Result{}, errNotLinux }
+func launch(context.Context, plan, Job) (Result, error) { return Result{}, errNotLinux }
 
 func serveAsLauncher() error { return errNotLinux }

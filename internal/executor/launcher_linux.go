@@ -55,16 +55,20 @@ func (p plan) execute() (time.Duration, error) {
 	go func() {
 		// The thread is confined for good, so it must end with this goroutine.
 		runtime.LockOSThread()
-		err := confineThread()
+		err := confineThread(p.Terminal)
 		if began = time.Now(); err == nil {
 			pid, err = p.start()
 		}
+		if err == nil && !p.Clock.IsZero() {
+			// Only the thread that started a command can trace it. The command cannot do the reverse, as this process is not dumpable.
+			pid, err = 0, p.await(pid)
+		}
 		started <- err
 	}()
-	if err := <-started; err != nil {
-		return 0, err
+	err := <-started
+	if pid != 0 {
+		err = p.await(pid)
 	}
-	err := p.await(pid)
 	return time.Since(began), err
 }
 
@@ -82,8 +86,10 @@ func (p plan) prepareProcess() error {
 		return err
 	}
 	// Opening /dev/stdout opens this pipe anew.
-	if err := os.Stderr.Chown(nobody, nobody); err != nil {
-		return err
+	for _, fd := range p.descriptors(2) {
+		if err := unix.Fchown(int(fd), nobody, nobody); err != nil {
+			return err
+		}
 	}
 	return filepath.WalkDir(p.Dir, func(path string, entry fs.DirEntry, err error) error {
 		if err != nil || path == p.Dir {
@@ -110,9 +116,14 @@ func (p plan) start() (int, error) {
 		return 0, err
 	}
 	defer func() { _ = stdin.Close() }()
-	attr := &syscall.ProcAttr{Env: p.Env, Files: []uintptr{stdin.Fd(), 2, 2}, Sys: &syscall.SysProcAttr{Setsid: true}}
+	attr := &syscall.ProcAttr{Env: p.Env, Files: p.descriptors(stdin.Fd()), Sys: &syscall.SysProcAttr{Setsid: true}}
 	if os.Geteuid() == 0 {
 		attr.Sys.Credential = &syscall.Credential{Uid: nobody, Gid: nobody}
+	}
+	if attr.Sys.Ptrace = !p.Clock.IsZero(); attr.Sys.Ptrace {
+		if err := stopAtClockReads(); err != nil {
+			return 0, err
+		}
 	}
 	// Python and others find their own folder through the first argument.
 	args := append([]string{program}, p.Command[1:]...)
@@ -126,6 +137,8 @@ func (p plan) start() (int, error) {
 		return 0, failf("%q is not a program for this machine; a script needs a first line such as #!/bin/sh", p.Command[0])
 	case errors.Is(err, unix.EACCES):
 		return 0, failf("the command's user may not run %q; check the modes of the file, its folders and its interpreter, and that its disk is not mounted noexec", program)
+	case errors.Is(err, unix.EPERM) && attr.Sys.Ptrace:
+		return 0, fmt.Errorf("start %q: %v; %s", p.Command[0], err, clockAdvice)
 	case errors.Is(err, unix.E2BIG):
 		return 0, failf("the command and its parameters are too long for Linux; put long values in an input file")
 	}
@@ -142,9 +155,12 @@ func (p plan) await(pid int) error {
 		}).Stop()
 	}
 	var status unix.WaitStatus
-	for ended := 0; ended != pid; {
+	for ended, clock := 0, newFalseClock(p.Clock); ended != pid; {
 		var err error
-		if ended, err = unix.Wait4(-1, &status, 0, nil); err != nil && !errors.Is(err, unix.EINTR) {
+		if ended, err = unix.Wait4(-1, &status, unix.WALL, nil); err == nil && status.Stopped() && !p.Clock.IsZero() {
+			ended, err = 0, clock.resume(ended, status)
+		}
+		if err != nil && !errors.Is(err, unix.EINTR) {
 			return err
 		}
 	}
@@ -157,7 +173,7 @@ func (p plan) await(pid int) error {
 	case status.ExitStatus() == shellNotFound:
 		return failf("the command exited with status 127, which means that a program or library was not found; %s", p.Advice)
 	case status.ExitStatus() != 0:
-		return failf("the command exited with status %d", status.ExitStatus())
+		return &Failure{Reason: fmt.Sprintf("the command exited with status %d", status.ExitStatus()), Status: status.ExitStatus()}
 	}
 	return nil
 }

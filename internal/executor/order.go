@@ -81,7 +81,7 @@ func (o order) run(ctx context.Context) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
-	result, err := launch(ctx, plan)
+	result, err := launch(ctx, plan, o.Job)
 	return result, cmp.Or(err, openUp(Work(o.Job.Dir)))
 }
 

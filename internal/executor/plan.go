@@ -60,6 +60,9 @@ type plan struct {
 	// Advice is what to do if the program or a library is out of reach.
 	Advice  string
 	Timeout time.Duration
+	Clock   time.Time
+	// Stdin and Stdout say that the launcher has inherited these for the command, and Terminal what Stdout is.
+	Stdin, Stdout, Terminal bool
 }
 
 const (
@@ -82,7 +85,7 @@ func (o order) plan(ctx context.Context) (plan, error) {
 	}
 	p := plan{
 		Dir: dir, Entries: tools.entries, ReadOnly: job.Inputs,
-		Command: job.Command, Advice: toolsAdvice, Timeout: job.Timeout,
+		Command: job.Command, Advice: toolsAdvice, Timeout: job.Timeout, Clock: job.Clock,
 	}
 	name := job.Command[0]
 	if job.Tools != "" {
@@ -100,6 +103,15 @@ func (o order) plan(ctx context.Context) (plan, error) {
 		}
 	}
 	p.Candidates = append(p.Candidates, lookIn(path, name)...)
+	if path = slices.Concat(tools.path, path); job.Live {
+		job.Env = slices.Concat(liveEnvironment, job.Env)
+		if !job.Sealed && !tools.isRoot {
+			job.Env = slices.Concat(lineBuffering(), job.Env)
+			if path, err = p.wrapFilters(path); err != nil {
+				return plan{}, err
+			}
+		}
+	}
 	if len(job.Zone) > 0 {
 		zone := entry{How: copied, From: filepath.Join(dir, "zone"), At: insideZone}
 		if err := errors.Join(os.WriteFile(zone.From, job.Zone, 0o644), os.Chmod(zone.From, 0o644)); err != nil {
@@ -107,7 +119,7 @@ func (o order) plan(ctx context.Context) (plan, error) {
 		}
 		p.Entries, job.Env = append(p.Entries, zone), append(slices.Clip(job.Env), "TZ="+insideZone)
 	}
-	p.Env = environment(slices.Concat(tools.path, path), slices.Concat(tools.env, job.Env))
+	p.Env = environment(path, slices.Concat(tools.env, job.Env))
 	return p, nil
 }
 

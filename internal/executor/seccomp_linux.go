@@ -76,7 +76,10 @@ func filterCalls() error {
 	for _, call := range []uint32{unix.SYS_CLONE, unix.SYS_UNSHARE} {
 		filter = append(filter, jump(unix.BPF_JEQ, call, 0, 4), load(argumentOffset), jump(unix.BPF_JSET, unix.CLONE_NEWUSER, 0, 1), refuse, allow)
 	}
-	filter = append(filter, allow)
+	return install(append(filter, allow))
+}
+
+func install(filter []unix.SockFilter) error {
 	program := unix.SockFprog{Len: uint16(len(filter)), Filter: &filter[0]}
 	if _, _, errno := unix.Syscall(unix.SYS_PRCTL, unix.PR_SET_SECCOMP, unix.SECCOMP_MODE_FILTER, uintptr(unsafe.Pointer(&program))); errno != 0 {
 		return fmt.Errorf("install a seccomp filter: %w", errno)

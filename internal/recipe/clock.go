@@ -12,7 +12,11 @@ import (
 // trialDelay passes between a run and its trial, which shows a time to the second.
 const trialDelay = 1100 * time.Millisecond
 
-// zoneShift puts a trial's local time into another year, month, day, hour and minute.
+// clockShift puts a trial's clock into another year, month, weekday, day, hour and minute than its run's.
+// It goes back, since a wait until a later time would last that long, and far, since a file may be years older than its recipe.
+const clockShift = 7437*24*time.Hour + 13*time.Hour + 31*time.Minute
+
+// zoneShift puts the local time of the files that a trial makes into another year, month, day, hour and minute.
 const zoneShift = 401*24*time.Hour + 91*time.Minute
 
 // shiftedZone is a time zone file (RFC 8536, version 1) that is UTC until
@@ -48,7 +52,7 @@ var dateLayouts = []string{
 	"02.01.2006", "02-01-2006", "01-02-2006", "Jan _2", "Jan 2", "Jan 02", "January 2", "2 Jan", "02 Jan", "02-Jan",
 }
 
-// dateFinder looks in an output for a date or time in UTC, which no time zone
+// dateFinder looks in an output for a new file's date or time in UTC, which nothing
 // shifts, and which was the same when the file was made as it is at its trial.
 type dateFinder struct {
 	dates [][]byte

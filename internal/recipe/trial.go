@@ -129,7 +129,7 @@ func (s *shift) try(ctx context.Context, t *trial, installed string) (err error)
 // attempt runs a trial in one way, and gives that proof to the files which come out the same.
 func (s *shift) attempt(ctx context.Context, t *trial, proof client.Proof) error {
 	j := newJob("trial", t.draft, proof == client.Sealed)
-	j.zone = shiftedZone(time.Now())
+	j.zone, j.clock = shiftedZone(time.Now()), t.record.Added.Add(-clockShift)
 	return s.alone(ctx, j.name, func() error {
 		defer s.clear(j)
 		began := s.Now()
