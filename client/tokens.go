@@ -40,15 +40,17 @@ type Rights string
 
 // The rights.
 const (
-	RightsRead  Rights = "read"
-	RightsWrite Rights = "write"
-	RightsAdmin Rights = "admin"
+	// RightsMonitor sees the metrics, and no file or name of one.
+	RightsMonitor Rights = "monitor"
+	RightsRead    Rights = "read"
+	RightsWrite   Rights = "write"
+	RightsAdmin   Rights = "admin"
 )
 
 // MaxGrantPaths bounds the paths of one Grant.
 const MaxGrantPaths = 256
 
-var rightsInOrder = []Rights{RightsRead, RightsWrite, RightsAdmin}
+var rightsInOrder = []Rights{RightsMonitor, RightsRead, RightsWrite, RightsAdmin}
 
 // Include reports whether r allows all that other does.
 func (r Rights) Include(other Rights) bool {
@@ -68,9 +70,11 @@ type Grant struct {
 func (g Grant) Validate() error {
 	switch {
 	case !slices.Contains(rightsInOrder, g.Rights):
-		return Errorf(CodeUsage, "the rights %.40q are unknown; choose read, write or admin", g.Rights)
+		return Errorf(CodeUsage, "the rights %.40q are unknown; choose monitor, read, write or admin", g.Rights)
 	case g.Rights == RightsAdmin && len(g.Paths) > 0:
 		return Errorf(CodeUsage, "admin rights cover the whole archive; leave the paths out, or choose write")
+	case g.Rights == RightsMonitor && (len(g.Paths) > 0 || g.Run):
+		return Errorf(CodeUsage, "monitor rights show only the metrics of the whole archive; leave the paths and run out")
 	case g.Rights == RightsRead && g.Run:
 		return Errorf(CodeUsage, "a run stores its outputs, which a reader may not; choose write, or leave run out")
 	case len(g.Paths) > MaxGrantPaths:

@@ -22,7 +22,7 @@ func (a *app) tokenCommands() []*cobra.Command {
 func (a *app) tokenAddCommand() *cobra.Command {
 	var req client.AddTokenRequest
 	cmd := &cobra.Command{
-		Use:   "add NAME --rights read|write|admin",
+		Use:   "add NAME --rights monitor|read|write|admin",
 		Short: "Make a token, and print it once",
 		Long: `Make a token, and print it once: gems keeps only its hash. Its holder sets
 $GEMS_SERVER and $GEMS_TOKEN, or passes --server and --token-file.`,
@@ -30,7 +30,7 @@ $GEMS_SERVER and $GEMS_TOKEN, or passes --server and --token-file.`,
 		Args:    takes(1, 1),
 		RunE: a.action(func(ctx context.Context, args []string) error {
 			if req.Name = args[0]; req.Rights == "" {
-				return usagef("say what the token may do, with --rights read, write or admin")
+				return usagef("say what the token may do, with --rights monitor, read, write or admin")
 			}
 			issued, err := call(ctx, a, writing, client.Service.AddToken, req)
 			if err != nil {
@@ -44,7 +44,7 @@ $GEMS_SERVER and $GEMS_TOKEN, or passes --server and --token-file.`,
 			return nil
 		}),
 	}
-	cmd.Flags().StringVar((*string)(&req.Rights), "rights", "", "the `RIGHTS`: read, write or admin")
+	cmd.Flags().StringVar((*string)(&req.Rights), "rights", "", "the `RIGHTS`: monitor (the metrics only), read, write or admin")
 	cmd.Flags().Func("path", "limit it to the file or folder at `PATH`; may be repeated", func(text string) error {
 		path, err := client.CleanPath(text)
 		if err == nil && strings.Contains(text, "*") {

@@ -15,6 +15,7 @@ import (
 	"github.com/gems-archive/gems/client"
 	"github.com/gems-archive/gems/internal/access"
 	"github.com/gems-archive/gems/internal/api"
+	"github.com/gems-archive/gems/internal/metrics"
 	"github.com/gems-archive/gems/internal/version"
 )
 
@@ -30,7 +31,7 @@ type archive interface {
 	CertificateFiles(ctx context.Context) (certFile, keyFile string, err error)
 	Run(ctx context.Context) error
 	Reload(ctx context.Context) error
-	Alive(ctx context.Context) error
+	metrics.Archive
 	Close() error
 }
 

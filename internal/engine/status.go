@@ -64,6 +64,11 @@ func (e *Engine) Status(ctx context.Context) (status client.Status, err error) {
 			return status, err
 		}
 	}
+	return e.knownStatus(ctx, silent)
+}
+
+// knownStatus is the Status by what is known already. The silent stores were just asked in vain.
+func (e *Engine) knownStatus(ctx context.Context, silent policies.Set) (status client.Status, err error) {
 	err = e.archive.DB.View(ctx, func(r *metadb.Reader) {
 		s, totals, facts := e.archive.SurveyIn(r), r.Totals(), r.Facts()
 		problems := replicator.Problems(r, s, totals, e.listing(0))
