@@ -54,6 +54,7 @@ func describeError(err error) errorDocument {
 // run executes one command line and returns the exit code.
 func (a *app) run(ctx context.Context, args []string) int {
 	root := a.rootCommand()
+	root.SetOut(a.out.w)                      // for the answers to a shell that completes a word
 	root.SetArgs(append([]string{}, args...)) // cobra takes nil to mean os.Args
 	cmd, err := root.ExecuteContextC(ctx)
 	switch {

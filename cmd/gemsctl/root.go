@@ -37,7 +37,6 @@ otherwise does the work itself.
 	root.PersistentFlags().StringVar(&a.tokenFile, "token-file", "", "read the server's token from `FILE` (default: the token in $GEMS_TOKEN)")
 	root.PersistentPreRunE = a.checkServerFlags
 	root.PersistentFlags().BoolVar(&a.json, "json", false, "print one JSON document")
-	root.SetOut(a.out.w) // for the answers to a shell that completes a word
 	root.SetErr(a.stderr)
 	root.SetHelpFunc(func(cmd *cobra.Command, _ []string) { a.showHelp(cmd) })
 	root.SetHelpCommand(a.helpCommand(root))
