@@ -74,6 +74,10 @@ func (b *bench) plan() []job {
 		job{scenario: scenario{name: "million-dir", shape: tiny(1)}, rows: []string{rowQueue}, run: b.queue},
 		job{scenario: scenario{name: "tagged-dir", shape: tiny(1)}, rows: []string{rowMatch}, run: b.search},
 		job{scenario: scenario{name: "capped-dir", shape: large}, rows: []string{rowPreempt}, run: b.preempt})
+	jobs = append(jobs,
+		job{scenario: scenario{name: "vast-dir", shape: tiny(1)}, rows: []string{rowScale}, run: b.scale},
+		job{scenario: scenario{name: "commands-dir", shape: tiny(1)}, rows: []string{rowCommands}, run: b.commands},
+		job{scenario: scenario{name: "soak-dir", shape: tiny(1)}, rows: []string{rowSoak}, run: b.soak})
 	jobs = append(jobs, b.planJobs()...)
 	jobs = append(jobs, b.siteJobs()...)
 	return slices.DeleteFunc(jobs, func(j job) bool {

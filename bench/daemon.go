@@ -11,6 +11,8 @@ import (
 	"os/exec"
 	"syscall"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 // daemonPatience bounds the wait for gemsd to start, and to stop.
@@ -76,4 +78,13 @@ func (d *daemon) peakKiB() (kib int64, err error) {
 func (d *daemon) written() (bytes int64) {
 	_, _ = fmt.Sscan(procField(fmt.Sprintf("/proc/%d/io", d.cmd.Process.Pid), "wchar"), &bytes) // the field is always there
 	return bytes
+}
+
+// processorTime is what all its threads have used.
+func (d *daemon) processorTime() time.Duration {
+	// The clock of another process, as clock_getcpuclockid makes it.
+	const scheduled = 2
+	var used unix.Timespec
+	_ = unix.ClockGettime(int32(^d.cmd.Process.Pid<<3|scheduled), &used) // it fails only once the process has gone
+	return time.Duration(used.Nano())
 }

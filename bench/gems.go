@@ -39,6 +39,8 @@ type gems struct {
 	// copies and repairSettings, if set, replace the usual configuration.
 	copies         int
 	repairSettings object
+	// settings are further keys of the configuration, or replace its own.
+	settings object
 }
 
 // object is a part of a configuration file.
@@ -76,14 +78,16 @@ func (g *gems) writeConfig() error {
 	}
 	// Scheduled work must not start during another tool's turn.
 	const seldom = "@yearly"
-	text, err := yaml.Marshal(object{
+	config := object{
 		"state_dir": g.stateDir(),
 		"stores":    stores,
 		"rules":     []object{{"name": ruleName, "copies": cmp.Or(g.copies, copies)}},
 		"repair":    g.repairSettings,
 		"audit":     object{"list": seldom, "verify": seldom},
 		"gc":        object{"schedule": seldom, "trash": "0s"},
-	})
+	}
+	maps.Copy(config, g.settings)
+	text, err := yaml.Marshal(config)
 	if err != nil {
 		return err
 	}
@@ -115,7 +119,12 @@ func (g *gems) stop() error {
 }
 
 func (g *gems) command(ctx context.Context, args ...string) *exec.Cmd {
-	line := slices.Concat(g.launcher, []string{filepath.Join(g.bin, "gemsctl")}, args, []string{"--json"})
+	return g.plain(ctx, append(slices.Clip(args), "--json")...)
+}
+
+// plain is a command that answers as it would to a person.
+func (g *gems) plain(ctx context.Context, args ...string) *exec.Cmd {
+	line := slices.Concat(g.launcher, []string{filepath.Join(g.bin, "gemsctl")}, args)
 	return command(ctx, g.home, []string{"GEMS_CONFIG=" + g.configFile()}, line[0], line[1:]...)
 }
 

@@ -18,16 +18,19 @@ import (
 	"log"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
+	"time"
 )
 
 type options struct {
 	rows                 []row
 	peers                []string
 	match, dir, bin      string
-	workflows            string
+	workflows, archive   string
+	soakFor              time.Duration
 	runs, shrink         int
 	json, extra, verbose bool
 }
@@ -60,7 +63,9 @@ func parseOptions(args []string) (o options, err error) {
 		names = append(names, r.Name)
 	}
 	flags := flag.NewFlagSet("bench", flag.ExitOnError)
-	only := flags.String("only", strings.Join(names, ","), "the `rows` to measure")
+	usual := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return name == rowSoak })
+	only := flags.String("only", strings.Join(usual, ","), "the `rows` to measure; soak runs only if it is named")
+	flags.DurationVar(&o.soakFor, "for", time.Hour, "how long the soak runs")
 	flags.StringVar(&o.match, "case", "", "run only the cases whose name has this `substring`, such as small-dir or s3")
 	flags.BoolVar(&o.extra, "extra", false, "add Go's source tree, one 10 GiB file, and S3 with a round trip of 50 ms")
 	flags.IntVar(&o.runs, "runs", 3, "take the median of `N` runs")
@@ -70,6 +75,10 @@ func parseOptions(args []string) (o options, err error) {
 	flags.StringVar(&o.dir, "dir", os.TempDir(), "the `folder` for scratch space, on the disk to measure")
 	flags.StringVar(&o.bin, "bin", "", "take gemsctl, gemsd and gemsnode from this `folder` and do not build them")
 	flags.StringVar(&o.workflows, "workflows", "", "also plan the workflows in this `folder`, against its optima.tsv")
+	flags.Func("archive", "the `folder` in which scale leaves its archive, and commands finds it", func(folder string) (err error) {
+		o.archive, err = filepath.Abs(folder)
+		return err
+	})
 	flags.BoolVar(&o.json, "json", false, "print JSON, and the tables on stderr")
 	flags.BoolVar(&o.verbose, "v", false, "print each run's time on stderr")
 	if err := flags.Parse(args); err != nil {
@@ -80,6 +89,9 @@ func parseOptions(args []string) (o options, err error) {
 	}
 	if o.runs < 1 || o.shrink < 1 {
 		return o, errors.New("--runs and --shrink must be at least 1")
+	}
+	if o.soakFor < time.Minute {
+		return o, errors.New("--for must be at least 1m")
 	}
 	chosen, err := choose("row", *only, names)
 	if err != nil {

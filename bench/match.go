@@ -106,22 +106,17 @@ func (b *bench) search(ctx context.Context, a *arena) error {
 }
 
 func (b *bench) timeSearches(ctx context.Context, g *gems, mode string, wanted []int) error {
-	const repeats = 9
 	for i, search := range searches {
-		var seconds []float64
-		for range repeats {
-			began := time.Now()
-			if err := run(g.command(ctx, "match", search.expr)); err != nil {
-				return err
-			}
-			seconds = append(seconds, time.Since(began).Seconds())
+		took, err := medianOfNine(func() error { return run(g.command(ctx, "match", search.expr)) })
+		if err != nil {
+			return err
 		}
 		found, err := ask[[]reply](g.command(ctx, "match", search.expr))
 		if err := errors.Join(err, expect("the count for "+search.expr, len(found), wanted[i])); err != nil {
 			return err
 		}
 		name := fmt.Sprintf("tagged-dir: %s, %d found, %s, warm", search.name, len(found), mode)
-		b.report.add(rowMatch, within(name, time.Duration(median(seconds)*float64(time.Second)), goalMatchMillis))
+		b.report.add(rowMatch, within(name, took, goalMatchMillis))
 	}
 	return nil
 }

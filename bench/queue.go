@@ -45,7 +45,7 @@ func (b *bench) queue(ctx context.Context, a *arena) error {
 		return err
 	}
 	defer g.stop() //nolint:errcheck // only after an earlier error; the last line reports its own
-	if err := os.Rename(string(lost), string(lost)+"-lost"); err != nil {
+	if _, err := takeAway(lost); err != nil {
 		return err
 	}
 	// status probes the stores, so the finding comes no earlier than this.
@@ -134,6 +134,5 @@ func waitFor(ctx context.Context, happened func() bool) error {
 }
 
 func within(name string, took time.Duration, goalMillis float64) result {
-	millis := float64(took) / float64(time.Millisecond)
-	return result{Name: name, Value: millis, Unit: unitMillis, Goal: goalMillis, Met: millis <= goalMillis}
+	return bounded(name, float64(took)/float64(time.Millisecond), unitMillis, goalMillis)
 }

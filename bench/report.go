@@ -31,6 +31,9 @@ const (
 	unitRate    unit = "files/s"
 	unitMillis  unit = "ms"
 	unitPercent unit = "%"
+	unitCount   unit = "open"
+	// unitGrowth is the time for ten times the work.
+	unitGrowth unit = "× the time"
 )
 
 // row is one performance target. Value is its worst case's, and zero if no case
@@ -55,6 +58,9 @@ var allRows = []row{
 	{Name: "gc", Unit: unitSpeedUp, Goal: goalSpeedUp},
 	{Name: rowSFTP, Unit: unitSpeedUp, Goal: goalSpeedUp},
 	{Name: rowChirp, Unit: unitSpeedUp, Goal: goalSpeedUp},
+	{Name: rowScale, Unit: unitGrowth, Goal: goalGrowth},
+	{Name: rowCommands, Unit: unitMillis, Goal: goalPageMillis},
+	{Name: rowSoak},
 	{Name: rowQueue, Unit: unitMillis, Goal: goalFirstRepair},
 	{Name: rowPreempt, Unit: unitMillis, Goal: goalPreemptMillis},
 	{Name: rowPlan, Unit: unitMillis, Goal: goalWorkflow},
@@ -86,7 +92,12 @@ func atMost(name string, value, goal float64, err error) result {
 	if err != nil {
 		return result{Name: name, Error: err.Error()}
 	}
-	return result{Name: name, Value: value, Unit: unitMiB, Goal: goal, Met: value <= goal}
+	return bounded(name, value, unitMiB, goal)
+}
+
+// bounded judges a value that should not pass its goal.
+func bounded(name string, value float64, u unit, goal float64) result {
+	return result{Name: name, Value: value, Unit: u, Goal: goal, Met: value <= goal}
 }
 
 func (r *row) add(c result) {
@@ -96,7 +107,7 @@ func (r *row) add(c result) {
 		return
 	}
 	worse := c.Value < r.Value
-	if r.Unit == unitMiB || r.Unit == unitMillis || r.Unit == unitPercent {
+	if r.Unit == unitMiB || r.Unit == unitMillis || r.Unit == unitPercent || r.Unit == unitGrowth {
 		worse = c.Value > r.Value
 	}
 	if worse || r.Value == 0 {
@@ -210,7 +221,7 @@ func figure(value float64, u unit) string {
 	switch {
 	case value == 0:
 		return ""
-	case u == unitSpeedUp:
+	case u == unitSpeedUp || u == unitGrowth:
 		return fmt.Sprintf("%.2f%s", value, u)
 	case u == unitPercent:
 		return fmt.Sprintf("%.1f%s", value, u)
