@@ -14,6 +14,7 @@ import (
 	"github.com/gems-archive/gems/internal/api"
 	"github.com/gems-archive/gems/internal/config"
 	"github.com/gems-archive/gems/internal/metrics"
+	"github.com/gems-archive/gems/internal/web"
 )
 
 // portPoll is how soon the port follows the configuration, which any user's command may have reloaded.
@@ -95,7 +96,7 @@ func (k *portKeeper) serveUntilChanged(ctx context.Context, svc api.Guarded, por
 		<-current.Done()
 		return nil
 	}
-	err := api.ServeTLS(current, port.listener, svc, port.cert, api.DefaultLimits(), k.log, metrics.Mount(k.archive, k.log))
+	err := api.ServeTLS(current, port.listener, svc, port.cert, api.DefaultLimits(), k.log, metrics.Mount(k.archive, k.log), web.Mount(svc))
 	k.log.Info().Msg("closed the port for remote use")
 	return err
 }
