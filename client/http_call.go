@@ -100,6 +100,7 @@ func (r *Remote) connect(ctx context.Context, method, protocol string) (*remoteC
 }
 
 func (r *Remote) start(ctx context.Context, conn wire.Conn, req *http.Request, method string) (*remoteCall, error) {
+	reportBytes(ctx, conn)
 	c := &remoteCall{conn: conn, in: wire.NewReader(conn), out: wire.NewWriter(conn)}
 	c.ctx, c.cancel = context.WithCancelCause(ctx)
 	c.unwatch = context.AfterFunc(r.open, func() { c.cancel(errRemoteClosed) })

@@ -86,7 +86,7 @@ func dialSecure(ctx context.Context, address string, config *tls.Config) (wire.C
 	if err != nil {
 		return nil, fmt.Errorf("reach gemsd at %s: %w; check the address, and that gemsd runs there with `listen` set", address, err)
 	}
-	conn := tls.Client(&wire.Carrier{TCPConn: plain.(*net.TCPConn)}, config)
+	conn := tls.Client(&wire.Carrier{TCPConn: plain.(*net.TCPConn), Heard: pulseOf(ctx)}, config)
 	if err = conn.HandshakeContext(ctx); err == nil {
 		return wire.NewSecure(conn), nil
 	}

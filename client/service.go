@@ -19,6 +19,8 @@ type Service interface {
 	RouteService
 	WorkflowService
 	StreamService
+	SubscriptionService
+	StreamHostService
 
 	// Init creates the catalog and marks every store that it has never seen.
 	Init(ctx context.Context) (InitReport, error)

@@ -68,7 +68,17 @@ func (r *Remote) Subscribe(ctx context.Context, req SubscribeRequest, deliver De
 		return err
 	}
 	defer c.end()
-	_, err = awaitResult[wire.None](c, wire.KindDelivery, func() error {
+	return c.relayDeliveries(func(d StreamDelivery) error {
+		err := deliver(d)
+		if err == nil && req.Quality != nil {
+			_ = c.out.Send(wire.KindAck, &wire.None{}) // A failure shows in the result, or in the lack of one.
+		}
+		return err
+	})
+}
+
+func (c *remoteCall) relayDeliveries(deliver DeliverFunc) error {
+	_, err := awaitResult[wire.None](c, wire.KindDelivery, func() error {
 		var d StreamDelivery
 		if err := c.in.Decode(&d, wire.MaxDelivery); err != nil {
 			return err

@@ -50,8 +50,10 @@ type Stream struct {
 	Meta    Meta         `json:"meta,omitzero"`
 	Sealing Sealing      `json:"sealing,omitzero"`
 	// Mirrors names the nodes that keep a copy of the live log.
-	Mirrors []string  `json:"mirrors,omitempty"`
-	Created time.Time `json:"created"`
+	Mirrors []string `json:"mirrors,omitempty"`
+	// Mirroring says how they stand, while gemsd runs.
+	Mirroring []MirrorState `json:"mirroring,omitempty"`
+	Created   time.Time     `json:"created"`
 	// Closed says that it takes no more records.
 	Closed bool `json:"closed,omitzero"`
 
@@ -207,12 +209,12 @@ type SubscribeRequest struct {
 	From Start `json:"from,omitzero"`
 	// Resume, if set, replaces From.
 	Resume *Cursor `json:"resume,omitzero"`
-	// Subscription names a place that gemsd keeps. Once there is one, it replaces From.
-	Subscription string `json:"subscription,omitzero"`
 	// NoFollow ends the call at the records that the stream had when it began.
 	NoFollow bool     `json:"no_follow,omitzero"`
 	View     View     `json:"view,omitzero"`
 	Quality  *Quality `json:"quality,omitzero"`
+	// Until, with NoFollow, is the position at which to end instead.
+	Until *int64 `json:"until,omitzero"`
 }
 
 // Heartbeat is the longest that a healthy subscription goes without a StreamDelivery.
@@ -226,6 +228,10 @@ type StreamDelivery struct {
 	Next Cursor
 	// Notice is for the subscriber's eyes, such as a bound that cannot be kept.
 	Notice string
+	// Settled, if set, says that no record from Next on is older.
+	Settled time.Time
+	// Shortfall is what a Quality has cost since the delivery before.
+	Shortfall
 }
 
 // DeliverFunc receives deliveries one at a time. It may keep them, but must not change their bytes.

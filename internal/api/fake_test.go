@@ -218,6 +218,10 @@ func (f fake) Streams(ctx context.Context, req client.StreamsRequest) ([]client.
 	return ask[[]client.Stream](ctx, f, "Streams", req, nil)
 }
 
+func (f fake) StreamHosts(ctx context.Context, req client.StreamHostsRequest) (client.StreamHosts, error) {
+	return ask[client.StreamHosts](ctx, f, "StreamHosts", req, nil)
+}
+
 func (f fake) ChangeStream(ctx context.Context, req client.StreamRequest) (client.Stream, error) {
 	return ask[client.Stream](ctx, f, "ChangeStream", req, nil)
 }
@@ -240,4 +244,28 @@ func (f fake) Withdraw(ctx context.Context, req client.WithdrawRequest) (client.
 
 func (f fake) RequestResult(ctx context.Context, req client.ResultRequest, progress client.ProgressFunc) (client.RunResult, error) {
 	return ask[client.RunResult](ctx, f, "RequestResult", req, progress)
+}
+
+func (f fake) Subscriptions(ctx context.Context, req client.FollowersRequest) ([]client.Subscription, error) {
+	return ask[[]client.Subscription](ctx, f, "Subscriptions", req, nil)
+}
+
+func (f fake) SaveSubscription(ctx context.Context, req client.Subscription) (client.Subscription, error) {
+	return ask[client.Subscription](ctx, f, "SaveSubscription", req, nil)
+}
+
+func (f fake) RemoveSubscription(ctx context.Context, req client.RemoveFollowerRequest) (client.Subscription, error) {
+	return ask[client.Subscription](ctx, f, "RemoveSubscription", req, nil)
+}
+
+func (f fake) Triggers(ctx context.Context, req client.FollowersRequest) ([]client.Trigger, error) {
+	return ask[[]client.Trigger](ctx, f, "Triggers", req, nil)
+}
+
+func (f fake) AddTrigger(ctx context.Context, req client.AddTriggerRequest) (client.Trigger, error) {
+	return ask[client.Trigger](ctx, f, "AddTrigger", req, nil)
+}
+
+func (f fake) RemoveTrigger(ctx context.Context, req client.RemoveFollowerRequest) (client.Trigger, error) {
+	return ask[client.Trigger](ctx, f, "RemoveTrigger", req, nil)
 }

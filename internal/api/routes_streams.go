@@ -12,7 +12,8 @@ import (
 // maxParcelFrame leaves room for a parcel's numbers.
 const maxParcelFrame = client.MaxParcel + client.MaxCheckpoint + 1<<10
 
-func (s *server) routeStreams(svc client.StreamService) {
+func (s *server) routeStreams(svc client.Service) {
+	unary(s, "StreamHosts", svc.StreamHosts)
 	unary(s, "Streams", svc.Streams)
 	unary(s, "ChangeStream", svc.ChangeStream)
 	s.handle("Publish", wire.Protocol(client.PublishRequest{}, client.Parcel{}, client.Ack{}), func(c *call) {
@@ -22,7 +23,7 @@ func (s *server) routeStreams(svc client.StreamService) {
 	})
 	s.handle("Subscribe", wire.Protocol(client.SubscribeRequest{}, client.StreamDelivery{}), func(c *call) {
 		conduct(c, 0, func(req client.SubscribeRequest) (wire.None, error) {
-			return wire.None{}, svc.Subscribe(c.ctx, req, func(d client.StreamDelivery) error { return c.send(wire.KindDelivery, &d) })
+			return wire.None{}, svc.Subscribe(c.ctx, req, c.deliverer(req))
 		})
 	})
 }

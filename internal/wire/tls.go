@@ -22,6 +22,8 @@ type Carrier struct {
 	*net.TCPConn
 	// Closed, if set, is called by every Close.
 	Closed func()
+	// Heard, if set, is called as bytes arrive, which may be long before TLS has a whole record.
+	Heard func()
 
 	ahead     *bufio.Reader
 	mu        sync.Mutex
@@ -30,11 +32,16 @@ type Carrier struct {
 }
 
 // Read implements net.Conn.
-func (c *Carrier) Read(p []byte) (int, error) {
+func (c *Carrier) Read(p []byte) (n int, err error) {
 	if c.ahead == nil {
-		return c.TCPConn.Read(p)
+		n, err = c.TCPConn.Read(p)
+	} else {
+		n, err = c.ahead.Read(p)
 	}
-	return c.ahead.Read(p)
+	if n > 0 && c.Heard != nil {
+		c.Heard()
+	}
+	return n, err
 }
 
 // Write implements net.Conn.

@@ -5,7 +5,8 @@
 // for 101. From then on both ends send frames: a Kind, a 32-bit length and a
 // payload.
 //
-//	client: Request, and for Put: (File Data* Trailer)* then End or Fail, or for Publish: Parcel* End
+//	client: Request, and for Put: (File Data* Trailer)* then End or Fail, or for Publish: Parcel* End,
+//	        or for Subscribe with a latency bound: an Ack after each Delivery
 //	daemon: Progress*, or for Fetch: (Pieces Data)*, for Publish: Ack*, for Subscribe: Delivery*, then Result
 //
 // Only a Result ends a call, so a lost connection is never taken for success.
