@@ -35,6 +35,7 @@ type Config struct {
 	Sites   []Site
 	Nodes   Nodes
 	Routing Routing
+	Streams Streams
 	Listen  Listen
 	// Users is nil if the file has no users key.
 	Users []User

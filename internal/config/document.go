@@ -45,6 +45,7 @@ type document struct {
 	Sites   []siteEntry  `key:"sites"`
 	Nodes   nodesEntry   `key:"nodes"`
 	Routing routingEntry `key:"routing"`
+	Streams streamsEntry `key:"streams"`
 	Listen  listenEntry  `key:"listen"`
 	Users   []userEntry  `key:"users"`
 }

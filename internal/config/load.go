@@ -83,6 +83,7 @@ func (doc *document) config(file string) (*Config, error) {
 	cfg.Site, cfg.Sites = c.sites(doc, cfg.Stores)
 	cfg.Nodes = c.nodes(doc.Nodes, paths)
 	cfg.Routing = c.routing(doc.Routing)
+	cfg.Streams = c.streams(doc.Streams, paths, cfg.StateDir)
 	cfg.Listen = c.listen(doc.Listen, paths, cfg.Stores)
 	cfg.Recipes = c.recipes(doc.Recipes, paths, cfg)
 	cfg.Users = c.users(doc.Users)

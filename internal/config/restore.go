@@ -13,7 +13,7 @@ const (
 
 	restoredHeader = `# Written by gemsctl recover from the archive's journal. Check the stores and
 # rules before relying on them. Secrets, ssh_command, Slurm's args and the notify,
-# listen, nodes, routing and users blocks were never stored, so add them again.
+# listen, nodes, routing, streams and users blocks were never stored, so add them again.
 
 `
 	withheldHeader = `

@@ -117,16 +117,10 @@ func (c *checker) nodes(e nodesEntry, paths resolver) Nodes {
 	if stray := cmp.Or(e.NATSCredentials, e.NATSCA); stray.given() && e.NATS == nil {
 		c.failf(stray.place, "only an outside cluster takes this key; remove it, or add nats")
 	}
-	var servers []string
-	for _, v := range e.NATS {
-		for text := range strings.SplitSeq(v.text, ",") {
-			servers = append(servers, read(c, value{v.place, cmp.Or(text, " ")}, parseNATS, ""))
-		}
-	}
 	return Nodes{
 		Listen:          read(c, e.Listen, ParseListenAddress, ""),
 		Advertise:       read(c, e.Advertise, ParseAdvertised, ""),
-		NATS:            strings.Join(servers, ","),
+		NATS:            c.natsServers(e.NATS),
 		NATSCredentials: read(c, e.NATSCredentials, paths.path, ""),
 		NATSCA:          read(c, e.NATSCA, paths.path, ""),
 		ProbeBudget:     read(c, e.ProbeBudget, ParseSize, defaultProbeBudget),
