@@ -27,14 +27,11 @@ other failure.`
 // configurer turns the value of --config into a daemon that is ready to run.
 type configurer func(configFlag string, log zerolog.Logger) (*daemon, error)
 
-// execute runs the command line and returns the exit code.
-func execute(args []string, stdout, stderr io.Writer, configure configurer) int {
+func newCommand(run func(configFlag string, verbose bool)) *cobra.Command {
 	var (
 		configFlag string
 		verbose    bool
-		failure    error
 	)
-	log := logging.New(stderr)
 	cmd := &cobra.Command{
 		Use:           "gemsd",
 		Short:         "Keep a gems archive safe, unattended",
@@ -44,16 +41,24 @@ func execute(args []string, stdout, stderr io.Writer, configure configurer) int 
 		Args:          cobra.NoArgs,
 		SilenceErrors: true,
 		SilenceUsage:  true,
-		Run: func(*cobra.Command, []string) {
-			if verbose {
-				log = log.Level(zerolog.DebugLevel)
-			}
-			failure = runWithSignals(configFlag, log, configure)
-		},
+		Run:           func(*cobra.Command, []string) { run(configFlag, verbose) },
 	}
 	cmd.CompletionOptions.DisableDefaultCmd = true
 	cmd.Flags().StringVar(&configFlag, "config", "", "configuration `FILE` (default: $GEMS_CONFIG, the user's gems/gems.yaml, /etc/gems/gems.yaml)")
 	cmd.Flags().BoolVar(&verbose, "verbose", false, "log details too, such as every call")
+	return cmd
+}
+
+// execute runs the command line and returns the exit code.
+func execute(args []string, stdout, stderr io.Writer, configure configurer) int {
+	var failure error
+	log := logging.New(stderr)
+	cmd := newCommand(func(configFlag string, verbose bool) {
+		if verbose {
+			log = log.Level(zerolog.DebugLevel)
+		}
+		failure = runWithSignals(configFlag, log, configure)
+	})
 	cmd.SetArgs(args)
 	cmd.SetOut(stdout)
 	cmd.SetErr(stderr)
