@@ -72,6 +72,22 @@ func parseLimit(text string) (int64, error) {
 	return bytes, err
 }
 
+func parseSeed(text string) (uint64, error) {
+	seed, err := strconv.ParseUint(text, 10, 53)
+	if err != nil {
+		return 0, errors.New("write a whole number from 0 up, with at most 15 digits")
+	}
+	return seed, nil
+}
+
+// parsePlotName keeps a slip from overwriting a scenario.
+func parsePlotName(text string) (string, error) {
+	if !strings.HasSuffix(strings.ToLower(text), ".svg") {
+		return "", errors.New("the plot is an SVG picture; give a name that ends in .svg")
+	}
+	return text, nil
+}
+
 // parsedFlag defines a flag whose value parse checks. The word in backquotes in
 // usage names the value in the help.
 func parsedFlag[T any](cmd *cobra.Command, into *T, flag, usage string, parse func(string) (T, error)) {

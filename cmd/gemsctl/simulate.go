@@ -5,13 +5,10 @@ package main
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
-	"strings"
 
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
@@ -65,22 +62,6 @@ configuration. SCENARIO is a YAML file, or one of these:
 	parsedFlag(cmd, &plot, "plot", "play all four orders to the end, and draw them in `FILE.svg`", parsePlotName)
 	cmd.Flags().BoolVar(&fromCatalog, "from-catalog", false, "apply the scenario's failures to your own stores, rules and files")
 	return cmd
-}
-
-func parseSeed(text string) (uint64, error) {
-	seed, err := strconv.ParseUint(text, 10, 53)
-	if err != nil {
-		return 0, errors.New("write a whole number from 0 up, with at most 15 digits")
-	}
-	return seed, nil
-}
-
-// parsePlotName keeps a slip from overwriting a scenario.
-func parsePlotName(text string) (string, error) {
-	if !strings.HasSuffix(strings.ToLower(text), ".svg") {
-		return "", errors.New("the plot is an SVG picture; give a name that ends in .svg")
-	}
-	return text, nil
 }
 
 func (a *app) adoptArchive(ctx context.Context, scenario config.Scenario) (config.Scenario, error) {
