@@ -2,6 +2,7 @@ package client
 
 import (
 	"context"
+	"slices"
 	"time"
 )
 
@@ -45,7 +46,9 @@ type Sealing struct {
 type Stream struct {
 	Name Path `json:"name"`
 	// ID tells a stream from an earlier one of the same name.
-	ID      string       `json:"id"`
+	ID string `json:"id"`
+	// Earlier has the IDs that it had before its live log lost records, each with the position that it went on from.
+	Earlier []Cursor     `json:"earlier,omitempty"`
 	Format  StreamFormat `json:"format"`
 	Meta    Meta         `json:"meta,omitzero"`
 	Sealing Sealing      `json:"sealing,omitzero"`
@@ -66,6 +69,14 @@ type Stream struct {
 	Subscribers int `json:"subscribers"`
 	// Trouble says why the stream is not being sealed, or takes no records, with the next step.
 	Trouble string `json:"trouble,omitzero"`
+	// Stalled says that publishers are waiting, or that it is out of service.
+	Stalled bool `json:"stalled,omitzero"`
+}
+
+// Continues reports whether a cursor is a place in this stream: it has the stream's ID, or
+// an earlier one and has passed no record that was lost.
+func (s *Stream) Continues(c Cursor) bool {
+	return c.Stream == s.ID || slices.ContainsFunc(s.Earlier, func(e Cursor) bool { return e.Stream == c.Stream && c.Position <= e.Position })
 }
 
 // Unsealed counts the records that are not yet in a file that meets its rule.
@@ -82,10 +93,23 @@ type StreamTotals struct {
 	Unsealed
 }
 
+// SumStreams adds up what streams have not sealed.
+func SumStreams(streams []Stream) (sum StreamTotals) {
+	for _, s := range streams {
+		sum.Streams, sum.UnsealedRecords, sum.UnsealedBytes = sum.Streams+1, sum.UnsealedRecords+s.UnsealedRecords, sum.UnsealedBytes+s.UnsealedBytes
+		if s.UnsealedRecords > 0 && (sum.UnsealedSince.IsZero() || s.UnsealedSince.Before(sum.UnsealedSince)) {
+			sum.UnsealedSince = s.UnsealedSince
+		}
+	}
+	return sum
+}
+
 // StreamsRequest lists the streams at and below Path for which Expr holds, if it is set.
 type StreamsRequest struct {
 	Path Path   `json:"path,omitzero"`
 	Expr string `json:"expr,omitzero"`
+	// Zone names the time zone of the expression's dates, if it is not the host's.
+	Zone string `json:"zone,omitzero"`
 }
 
 // StreamAction is what ChangeStream does.

@@ -62,6 +62,7 @@ func printStatus(p *printer, status client.Status, now time.Time) {
 	if status.EvictedFiles > 0 {
 		p.line("Of these, %s evicted, and rebuilt when read.", amount(status.EvictedFiles, status.EvictedBytes)+isOrAre(status.EvictedFiles))
 	}
+	printUnsealed(p, status.Streams, now)
 	printOutlook(p, status)
 	p.blank()
 	printStores(p, status, now)

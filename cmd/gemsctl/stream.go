@@ -10,7 +10,10 @@ func (a *app) streamCommand() *cobra.Command {
   gemsctl stream subscribe raw/probe --from start`,
 	}
 	return parent(stream,
-		a.streamLsCommand(),
+		a.streamLsCommand(), a.streamCreateCommand(), a.streamSealCommand(), a.streamCloseCommand(), a.streamRmCommand(),
+		a.streamPublishCommand(),
 		a.streamSubscribeCommand(),
+		a.streamSubscriptionCommand(),
+		a.streamTriggerCommand(),
 	)
 }

@@ -13,6 +13,8 @@ import (
 	"github.com/gems-archive/gems/internal/executor"
 	"github.com/gems-archive/gems/internal/hub"
 	"github.com/gems-archive/gems/internal/mesh"
+	"github.com/gems-archive/gems/internal/stream"
+	"github.com/gems-archive/gems/internal/stream/livelog"
 )
 
 func main() {
@@ -36,7 +38,8 @@ func configure(configFlag string, log zerolog.Logger) (*daemon, error) {
 		open: func(ctx context.Context) (archive, error) {
 			return engine.Open(ctx, cfg, engine.Options{
 				Mode: engine.Daemon, Log: log,
-				NewHub: func(registry mesh.Registry) engine.Hub { return hub.New(registry, log) },
+				NewHub:  func(registry mesh.Registry) engine.Hub { return hub.New(registry, log) },
+				NewLogs: func(settings config.Streams) stream.Logs { return livelog.New(settings, log) },
 			})
 		},
 		locked: func(err error) bool { return errors.Is(err, engine.ErrLocked) },

@@ -27,6 +27,11 @@ func (g *Guard) Status(ctx context.Context) (client.Status, error) {
 		if len(problems) == 0 {
 			status.SafeInSeconds = new(0.0)
 		}
+		if err == nil && status.Streams.Streams > 0 {
+			var streams []client.Stream
+			streams, err = g.archive.Streams(ctx, client.StreamsRequest{})
+			status.Streams = client.SumStreams(slices.DeleteFunc(streams, func(s client.Stream) bool { return !c.read.covers(s.Name) }))
+		}
 		return status, err
 	}), none{})
 }

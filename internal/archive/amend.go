@@ -18,6 +18,8 @@ type Amendment struct {
 	Reader *metadb.Reader
 	// Event is logged, under the folder that the changed files have in common.
 	Event client.Event
+	// Stream names the stream that is writing its own files, if one is.
+	Stream client.Path
 
 	archive *Archive
 	records []metadb.Record
@@ -76,6 +78,7 @@ func (m *Amendment) At(path client.Path) (metadb.Record, bool) {
 // becomes a version if mayDisplace agrees.
 func (m *Amendment) Place(files []metadb.Record, mayDisplace func(old *metadb.Record) bool) error {
 	n := namesAround(m.Reader, len(files), func(i int) *client.FileInfo { return &files[i].FileInfo })
+	delete(n.streams, m.Stream)
 	for i := range files {
 		f, old := &files[i], n.live[files[i].Path]
 		if reason := n.clash(&f.FileInfo); reason != "" {

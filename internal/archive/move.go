@@ -1,6 +1,7 @@
 package archive
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"path"
@@ -30,7 +31,7 @@ func (a *Archive) Move(ctx context.Context, req client.MoveRequest) (report clie
 		return changedRule
 	}
 	err = a.changing(ctx, func(w *writer) error {
-		if err := a.checkMove(ctx, req); err != nil {
+		if err := cmp.Or(a.checkMove(ctx, req), a.checkLeaving(ctx, req.From, false)); err != nil {
 			return err
 		}
 		v, err := a.Fleet.View(ctx)

@@ -1,7 +1,9 @@
 package archive
 
 import (
+	"cmp"
 	"fmt"
+	"time"
 
 	"github.com/gems-archive/gems/client"
 	"github.com/gems-archive/gems/metadb"
@@ -13,6 +15,7 @@ type names struct {
 	live map[client.Path]*metadb.Record
 	// occupied has the paths with something below them.
 	occupied map[client.Path]bool
+	streams  owners
 }
 
 func namesAround(r *metadb.Reader, count int, at func(i int) *client.FileInfo) names {
@@ -30,6 +33,7 @@ func namesAround(r *metadb.Reader, count int, at func(i int) *client.FileInfo) n
 	for folder := range folders {
 		parents = append(parents, folder)
 	}
+	n.streams = r.StreamsAt(parents)
 	inhabited, vacant := r.Occupied(parents), paths[:0]
 	for i := range count {
 		if f := at(i); f.Kind != client.KindFolder && n.live[f.Path] == nil && (f.Path.Parent() == "" || inhabited[f.Path.Parent()]) {
@@ -42,6 +46,10 @@ func namesAround(r *metadb.Reader, count int, at func(i int) *client.FileInfo) n
 
 // clash says why nothing of this kind can stand at the path, or is empty.
 func (n names) clash(f *client.FileInfo) string {
+	return cmp.Or(n.streams.refusal(f.Path, time.Time{}), n.clashOfKinds(f))
+}
+
+func (n names) clashOfKinds(f *client.FileInfo) string {
 	for up := f.Path.Parent(); up != ""; up = up.Parent() {
 		if above := n.live[up]; above != nil && above.Kind != client.KindFolder {
 			return fmt.Sprintf("the archive has a %s at %q, where a folder is needed; rm or mv that first", above.Kind, up)

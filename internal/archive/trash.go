@@ -1,6 +1,7 @@
 package archive
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -56,6 +57,9 @@ func (a *Archive) Remove(ctx context.Context, req client.RemoveRequest) (report 
 	now := a.Now().UTC()
 	report.Expires = now.Add(a.Fleet.Config().GC.Trash)
 	err = a.changing(ctx, func(w *writer) error {
+		if err := a.checkLeaving(ctx, req.Path, true); err != nil {
+			return err
+		}
 		if err := a.DB.View(ctx, func(r *metadb.Reader) { report.HeldFiles = r.CountHeld(req.Path) }); err != nil {
 			return err
 		}
@@ -92,7 +96,7 @@ func (a *Archive) Undelete(ctx context.Context, req client.UndeleteRequest) (rep
 			}
 			var restored []metadb.Record
 			for _, f := range latestOfEach(page) {
-				reason, old := n.clash(&f.FileInfo), n.live[f.Path]
+				reason, old := cmp.Or(n.streams.refusal(f.Path, f.Added), n.clashOfKinds(&f.FileInfo)), n.live[f.Path]
 				if reason == "" && old != nil && !sameContent(&old.FileInfo, &f.FileInfo) {
 					reason = "the archive has other content at this path now; mv that away first"
 				}

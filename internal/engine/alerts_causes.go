@@ -52,6 +52,7 @@ func (e *Engine) causesIn(r *metadb.Reader, facts metadb.Facts) causes {
 			found.addf("no-put:"+rule.Name, "rule %s has had no put since %s, which is longer than its expect_put_every; check the job that feeds it", rule.Name, fleet.Clock(last))
 		}
 	}
+	e.streamCauses(r, found)
 	if facts.Behind != "" {
 		found.addf("behind", "%v (%s); nothing is repaired until `gemsctl recover` has run", archive.ErrBehind, facts.Behind)
 	}

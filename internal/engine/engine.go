@@ -24,6 +24,7 @@ import (
 	"github.com/gems-archive/gems/internal/fleet"
 	"github.com/gems-archive/gems/internal/mesh"
 	"github.com/gems-archive/gems/internal/recipe"
+	"github.com/gems-archive/gems/internal/stream"
 	"github.com/gems-archive/gems/metadb"
 	"github.com/gems-archive/gems/planner"
 	"github.com/gems-archive/gems/replicator"
@@ -51,6 +52,8 @@ type Options struct {
 	Commit func(commit func() error) error
 	// NewHub is given by gemsd alone, so that gemsctl need not link NATS.
 	NewHub func(mesh.Registry) Hub
+	// NewLogs is too. Without it, streams can only be listed.
+	NewLogs func(config.Streams) stream.Logs
 }
 
 // Engine is an open archive.
@@ -65,11 +68,14 @@ type Engine struct {
 	dispatcher *dispatch.Dispatcher
 	nodes      *nodeBook
 	// hub is nil except in gemsd.
-	hub Hub
+	hub     Hub
+	streams streamParts
 
 	file watchedFile
 	// work wakes the daemon's repairs.
 	work chan struct{}
+	// triggersChanged wakes what runs the triggers.
+	triggersChanged chan struct{}
 	// beat is when the daemon's loop last came round, in nanoseconds.
 	beat atomic.Int64
 	// recruiting is held while servers join their pools.
@@ -85,7 +91,7 @@ func Open(ctx context.Context, cfg *config.Config, opts Options) (_ *Engine, err
 	if opts.Now == nil {
 		opts.Now = time.Now
 	}
-	e := &Engine{mode: opts.Mode, work: make(chan struct{}, 1)}
+	e := &Engine{mode: opts.Mode, work: make(chan struct{}, 1), triggersChanged: make(chan struct{}, 1)}
 	if e.lock, err = enterState(cfg, opts.Mode); err != nil {
 		return nil, err
 	}
@@ -114,6 +120,9 @@ func Open(ctx context.Context, cfg *config.Config, opts Options) (_ *Engine, err
 	if err == nil {
 		err = e.configure(ctx, cfg, opts.Mode == Daemon)
 	}
+	if err == nil {
+		err = e.openStreams(ctx, opts.NewLogs)
+	}
 	if err != nil {
 		return nil, errors.Join(err, e.Close())
 	}
@@ -122,6 +131,7 @@ func Open(ctx context.Context, cfg *config.Config, opts Options) (_ *Engine, err
 
 // Close closes the archive and lets go of the lock.
 func (e *Engine) Close() error {
+	e.closeStreams()
 	e.workshop.Close()
 	if e.hub != nil {
 		e.hub.Close()

@@ -83,10 +83,15 @@ func (e *Engine) Recover(ctx context.Context, progress client.ProgressFunc) (rep
 	if err := a.AdoptAll(ctx, v); err != nil {
 		return report, err
 	}
-	if err := a.Reopen(ctx); archive.Fatal(ctx, err) {
+	if err := e.recoverStreams(ctx, &report, func() error {
+		if err := a.Reopen(ctx); archive.Fatal(ctx, err) {
+			return err
+		} else if err != nil {
+			report.Notes = append(report.Notes, "The stores could not be told of the recovery: "+err.Error()+".")
+		}
+		return nil
+	}); err != nil {
 		return report, err
-	} else if err != nil {
-		report.Notes = append(report.Notes, "The stores could not be told of the recovery: "+err.Error()+".")
 	}
 	if err := e.ageScratch(ctx); err != nil {
 		return report, err

@@ -88,6 +88,7 @@ func (e *Engine) knownStatus(ctx context.Context, silent policies.Set) (status c
 			}
 		}
 		status.Notes = slices.Concat(archiveNotes(facts, s), storeNotes(s, status.Stores), idleRules(s, totals), sharedDisks(s.View), poolNotes(r, s.View), scratchNotes(s), e.nodeNotes(r))
+		e.addStreams(r, &status)
 		if refused := e.file.refusal(); refused != nil {
 			status.Notes = append(status.Notes, refused.Error()+".")
 		}
