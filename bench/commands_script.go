@@ -36,7 +36,7 @@ var script = []step{
 	{line: "init"},
 	{line: "doctor", cost: detached},
 	{line: "service install --dry-run"},
-	{line: "demo", cost: detached, once: true},
+	{line: "demo $SOURCE", cost: detached, once: true},
 
 	{line: "put $SOURCE $NEW/in"},
 	{line: "put $SOURCE $NEW/in --checksum"},

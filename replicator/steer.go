@@ -38,7 +38,11 @@ func (rep *Replicator) Steer(ctx context.Context, req client.SteerRequest) (repo
 
 // hasten ends the back-off of the queued blobs under a path, and boosts them if asked.
 func (rep *Replicator) hasten(tx *metadb.Tx, req client.SteerRequest) (report client.SteerReport, err error) {
-	under := tx.BlobsUnder(req.Path)
+	var under map[metadb.BlobID]metadb.GroupID
+	// Retrying everything needs no look at the files.
+	if req.Path != "" || req.Action == client.BoostRepairs {
+		under = tx.BlobsUnder(req.Path)
+	}
 	if req.Path != "" && len(tx.Page(metadb.Selection{Path: req.Path, Shelves: []client.Shelf{client.Live}}, metadb.Position{}, 1)) == 0 {
 		return report, client.Errorf(client.CodeNotFound, "%q is not in the archive; `gemsctl problems --all` names the files that wait", req.Path)
 	}
