@@ -17,9 +17,11 @@ import (
 type printer struct {
 	w         *bufio.Writer
 	encodeErr error
+	// to is what w writes to.
+	to io.Writer
 }
 
-func newPrinter(w io.Writer) *printer { return &printer{w: bufio.NewWriterSize(w, 64<<10)} }
+func newPrinter(w io.Writer) *printer { return &printer{w: bufio.NewWriterSize(w, 64<<10), to: w} }
 
 func (p *printer) flush() error { return cmp.Or(p.w.Flush(), p.encodeErr) }
 

@@ -27,6 +27,8 @@ type stepFlags struct {
 	timeout         time.Duration
 	inputs, outputs []string
 	command         []string
+	// leading counts the first plain arguments, which are not the step's.
+	leading int
 }
 
 type listFlag struct {
@@ -57,7 +59,8 @@ func (f *stepFlags) take(args []string) error {
 	if dash < 0 || dash == len(args) {
 		return usagef("the command has to follow --, as in `%s --in a --out b -- cp a b`", f.cmd.CommandPath())
 	}
-	for i, path := range args[:dash] {
+	for i := f.leading; i < dash; i++ {
+		path := args[i]
 		last := slices.IndexFunc(f.lists, func(l listFlag) bool { return l.after > i })
 		if last < 0 {
 			last = len(f.lists)

@@ -50,7 +50,7 @@ func (f veiledFeed) Acknowledged(ack client.Ack) error {
 // Subscribe implements client.Service.
 func (g *Guard) Subscribe(ctx context.Context, req client.SubscribeRequest, deliver client.DeliverFunc) error {
 	c := g.caller(ctx)
-	_, err := pass(ctx, c, c.mayRead(req.Name), func(ctx context.Context, req client.SubscribeRequest) (none, error) {
+	_, err := pass(ctx, c, cmp.Or(c.mayRead(req.Name), c.mayImprove(req.Quality)), func(ctx context.Context, req client.SubscribeRequest) (none, error) {
 		return none{}, g.archive.Subscribe(ctx, req, deliver)
 	}, req)
 	return err

@@ -52,6 +52,7 @@ func (s *server) route(svc client.Service) {
 	s.routeRoutes(svc)
 	s.routeWorkflow(svc)
 	s.routeStreams(svc)
+	s.routeSubscriptions(svc)
 }
 
 // watched routes a method that reports its progress.

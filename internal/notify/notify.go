@@ -24,6 +24,8 @@ const (
 	Reminder Event = "reminder"
 	Cleared  Event = "cleared"
 	Test     Event = "test"
+	// Triggered tells of records that met a trigger's condition.
+	Triggered Event = "triggered"
 )
 
 // Message is what a command reads and a webhook receives. Fields are only ever added.

@@ -28,6 +28,8 @@ type Options struct {
 	Zone *time.Location
 	// Respell, if set, gives the key that a written one stands for.
 	Respell func(key string) string
+	// OnlyKeys is for records that are not files: a name such as size or state is a key like any other.
+	OnlyKeys bool
 }
 
 // Parse reads an expression. Its errors have CodeUsage, and point at the place.
@@ -175,7 +177,7 @@ func (p *parser) field() Field {
 		}
 		p.expect("]")
 		return p.key(t, t.text)
-	case slices.Contains(BuiltIns, Field{t.text, true}):
+	case !p.OnlyKeys && slices.Contains(BuiltIns, Field{t.text, true}):
 		return Field{t.text, true}
 	}
 	return p.key(t, strings.TrimPrefix(t.text, "meta."))
