@@ -22,6 +22,8 @@ const (
 	followAlarm = 2 * time.Second
 	// followFailures is how often in a row gemsd may report a failure. It reports one whenever it stops.
 	followFailures = 3
+	// followSteady is how many heartbeats show that a host is not about to stall.
+	followSteady = 20
 )
 
 var errSilentHost = errors.New("gemsd does not answer")
@@ -83,7 +85,8 @@ type follower struct {
 	failed map[string]time.Time
 	// listening is when deliver last returned. Silence counts only from then.
 	listening time.Time
-	// fruitless counts the hosts in a row that were left in the middle of their first records.
+	// fruitless counts the hosts that were left as silent since the last progress. Each doubles
+	// the patience, so that a link which keeps stalling still gets a large record through.
 	fruitless int
 	// failures counts gemsd's own reports since the last progress.
 	failures int
@@ -168,20 +171,21 @@ func (f *follower) start(ctx context.Context, host StreamHost) {
 func (f *follower) accept(ctx context.Context, from *attempt, d StreamDelivery) error {
 	for _, other := range slices.Clone(f.attempts) {
 		if other != from {
-			if other.deliveries == 1 {
+			if other.deliveries > 0 {
 				f.fruitless++
 			}
 			f.abandon(other, errSilentHost)
 		}
 	}
 	if from.deliveries++; from.deliveries > 1 {
-		f.fruitless = 0
 		f.recovered()
 	} else if was := f.serving.Swap(&from.host); f.opts.Serving != nil && (was == nil || was.Node != from.host.Node) {
 		f.opts.Serving(from.host)
 	}
 	if f.req.Resume == nil || d.Next.Position != f.req.Resume.Position {
-		f.failures = 0
+		f.failures, f.fruitless = 0, 0
+	} else if from.deliveries > followSteady {
+		f.fruitless = 0
 	}
 	f.req.Resume = &d.Next
 	f.place.Store(&d.Next)

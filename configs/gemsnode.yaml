@@ -16,6 +16,8 @@ folder: /data/gems
 capacity: 2TB
 # For all that it sends, and for all that it receives.
 bandwidth: 50MB/s
+# For copies of streams, which are in the state folder and count towards the capacity.
+stream_space: 1GB
 
 # For put and get on this machine.
 socket: /run/gemsnode/gemsnode.sock

@@ -4,6 +4,7 @@
 package policies
 
 import (
+	"path"
 	"slices"
 	"strings"
 	"time"
@@ -90,4 +91,19 @@ func (rules Rules) ForFolder(path string) string {
 		}
 	}
 	return DefaultRule
+}
+
+// Below lists the rules that may govern a file inside a folder, and errs towards more.
+func (rules Rules) Below(folder string) (below Rules) {
+	for _, r := range rules {
+		if r.Matches(folder) || r.mayMatchBelow(folder) {
+			below = append(below, r)
+		}
+		if len(r.Match) == 0 || slices.ContainsFunc(r.Match, func(pattern string) bool {
+			return path.Base(pattern) == "**" && doublestar.MatchUnvalidated(pattern, folder)
+		}) {
+			return below
+		}
+	}
+	return append(below, Rule{Name: DefaultRule})
 }

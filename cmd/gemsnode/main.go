@@ -67,7 +67,7 @@ func (a *app) rootCommand() *cobra.Command {
 		// Cobra would quote the word, which may be a token.
 		Args: func(_ *cobra.Command, args []string) error {
 			if len(args) > 0 {
-				return client.Errorf(client.CodeUsage, "the only command is join")
+				return client.Errorf(client.CodeUsage, "the commands are join and salvage")
 			}
 			return nil
 		},
@@ -78,7 +78,7 @@ func (a *app) rootCommand() *cobra.Command {
 	}
 	root.PersistentFlags().StringVar(&a.stateFlag, "state", "",
 		"the `FOLDER` of the node's key and "+config.NodeFile+" (default: $GEMSNODE_STATE, "+systemState+" for its owner or root, else ~/.local/state/gemsnode)")
-	root.AddCommand(a.joinCommand())
+	root.AddCommand(a.joinCommand(), a.salvageCommand())
 	return root
 }
 

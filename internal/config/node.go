@@ -22,6 +22,8 @@ const (
 	NodeFile = "node.yaml"
 	// DefaultNodeListen is where a gemsnode listens unless it is told otherwise.
 	DefaultNodeListen = ":7445"
+	// defaultStreamSpace holds unless a tenth of the node's capacity is less.
+	defaultStreamSpace = 1e9
 )
 
 // Node is a gemsnode's checked configuration.
@@ -39,6 +41,8 @@ type Node struct {
 	Socket string
 	// Bandwidth, in bytes a second each way, and Capacity are the owner's caps. Zero sets none.
 	Bandwidth, Capacity int64
+	// StreamSpace caps the copies of streams. Zero allows none.
+	StreamSpace int64
 	// NATSCredentials and NATSCA are for an outside cluster.
 	NATSCredentials, NATSCA string
 	// Stores are the others that it reaches, with credentials of its own.
@@ -57,6 +61,7 @@ type nodeDocument struct {
 	Socket          value        `key:"socket"`
 	Bandwidth       value        `key:"bandwidth"`
 	Capacity        value        `key:"capacity"`
+	StreamSpace     value        `key:"stream_space"`
 	NATSCredentials value        `key:"nats_credentials"`
 	NATSCA          value        `key:"nats_ca"`
 	Stores          []storeEntry `key:"stores"`
@@ -146,6 +151,7 @@ func ParseNode(file string, text []byte, onDisk bool) (*Node, error) {
 		NATSCredentials: read(c, doc.NATSCredentials, paths.path, ""),
 		NATSCA:          read(c, doc.NATSCA, paths.path, ""),
 	}
+	n.StreamSpace = read(c, doc.StreamSpace, ParseSize, min(defaultStreamSpace, cmp.Or(n.Capacity/10, defaultStreamSpace)))
 	if n.Folder == "" && doc.Capacity.given() {
 		c.failf(doc.Capacity.place, "it caps the folder, and there is none; add folder, or remove it")
 	}

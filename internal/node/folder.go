@@ -25,6 +25,8 @@ type folder struct {
 	capacity int64
 	// marked is called when the marker has been written.
 	marked func(context.Context)
+	// lent is how much of the capacity the copies of streams take.
+	lent func() int64
 
 	// names serialises the changes to each name, so that none is counted twice.
 	names [256]sync.Mutex
@@ -39,7 +41,7 @@ type folder struct {
 }
 
 func newFolder(path string, capacity int64) *folder {
-	return &folder{Store: dir.New(path), capacity: capacity, marked: func(context.Context) {}, seed: maphash.MakeSeed()}
+	return &folder{Store: dir.New(path), capacity: capacity, marked: func(context.Context) {}, lent: func() int64 { return 0 }, seed: maphash.MakeSeed()}
 }
 
 func (f *folder) keepCount(ctx context.Context) {
@@ -84,11 +86,18 @@ func (f *folder) locked(do func()) {
 // reserve sets room aside, unless that would pass the cap.
 func (f *folder) reserve(bytes int64) (ok bool) {
 	f.locked(func() {
-		if ok = bytes == 0 || f.used+f.reserved+bytes <= f.capacity; ok {
+		if ok = bytes == 0 || f.used+f.reserved+f.lent()+bytes <= f.capacity; ok {
 			f.reserved += bytes
 		}
 	})
 	return ok
+}
+
+// spare is how much of the capacity the folder's files leave.
+func (f *folder) spare(ctx context.Context) (bytes int64) {
+	_ = f.count(ctx, false) // a folder that cannot be listed takes no files either
+	f.locked(func() { bytes = f.capacity - f.used - f.reserved })
+	return bytes
 }
 
 // change runs a call that may leave size bytes under a name. They count in full while
@@ -147,7 +156,7 @@ func (f *folder) Space(ctx context.Context) (store.Space, error) {
 	}
 	err = f.count(ctx, false)
 	f.locked(func() {
-		space.Total, space.Free = min(space.Total, f.capacity), min(space.Free, max(f.capacity-f.used, 0))
+		space.Total, space.Free = min(space.Total, f.capacity), min(space.Free, max(f.capacity-f.used-f.lent(), 0))
 	})
 	return space, err
 }

@@ -21,6 +21,7 @@ import (
 	"github.com/gems-archive/gems/internal/mesh"
 	"github.com/gems-archive/gems/internal/relay"
 	nodestore "github.com/gems-archive/gems/internal/store/node"
+	"github.com/gems-archive/gems/internal/stream/mirror"
 )
 
 // Node is a gemsnode whose port is open.
@@ -33,6 +34,7 @@ type Node struct {
 	carrier  *relay.Carrier
 	listener net.Listener
 	local    local
+	streams  *mirror.Holder
 }
 
 // Open locks the state folder and opens the port. Run must follow.
@@ -56,6 +58,7 @@ func Open(cfg *config.Node, log zerolog.Logger) (_ *Node, err error) {
 	if n.stores, err = openShelf(cfg, limit, log); err != nil {
 		return nil, err
 	}
+	n.openStreams()
 	listener, err := listen(cfg)
 	if err != nil {
 		return nil, err
@@ -103,7 +106,7 @@ func (n *Node) Address() string { return n.listener.Addr().String() }
 // Run serves until ctx ends, which is not an error, and closes the node.
 func (n *Node) Run(ctx context.Context) error {
 	parts, ctx := errgroup.WithContext(ctx)
-	for _, part := range []func(context.Context) error{n.serve, n.serveLocal, n.stores.watch, n.keepInTouch} {
+	for _, part := range []func(context.Context) error{n.serve, n.serveLocal, n.stores.watch, n.keepInTouch, n.streams.Run} {
 		parts.Go(func() error { return part(ctx) })
 	}
 	err := parts.Wait()
@@ -119,7 +122,7 @@ func (n *Node) serve(ctx context.Context) error {
 	mux.Handle(desk.Prefix, onlyController(n.local.desk))
 	server := mesh.Server(n.trust.Guard(mux))
 	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
-	if err := server.Serve(tls.NewListener(n.listener, n.trust.ServerTLS())); ctx.Err() == nil {
+	if err := server.Serve(tls.NewListener(n.listener, n.streams.Admit(server))); ctx.Err() == nil {
 		return fmt.Errorf("the node's port: %w", err)
 	}
 	return nil
