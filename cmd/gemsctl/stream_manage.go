@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"strconv"
 	"strings"
 	"time"
 
@@ -56,11 +57,11 @@ func printStreams(p *printer, streams []client.Stream, now time.Time) {
 	rows := [][]string{{"STREAM", "FORMAT", "RECORDS", "SIZE", "UNSEALED", "LAST RECORD", "PUBLISHERS", "SUBSCRIBERS"}}
 	var troubles []string
 	for _, s := range streams {
-		publishers := digits(int64(s.Publishers))
+		publishers := strconv.Itoa(s.Publishers)
 		if s.Closed {
 			publishers = "closed"
 		}
-		rows = append(rows, []string{name(s.Name), string(s.Format), digits(s.Records), size(s.Bytes), size(s.UnsealedBytes), relative(s.Last, now), publishers, digits(int64(s.Subscribers))})
+		rows = append(rows, []string{name(s.Name), string(s.Format), strconv.FormatInt(s.Records, 10), size(s.Bytes), size(s.UnsealedBytes), relative(s.Last, now), publishers, strconv.Itoa(s.Subscribers)})
 		if s.Trouble != "" {
 			troubles = append(troubles, name(s.Name)+": "+s.Trouble+".")
 		}
