@@ -42,3 +42,9 @@ func (all exclusions) match(rel Path, kind Kind) bool {
 		return (kind == KindFolder || !e.foldersOnly) && doublestar.MatchUnvalidated(e.pattern, subject)
 	})
 }
+
+// Excluder returns a test for patterns of the kind that UploadOptions.Exclude holds.
+func Excluder(patterns []string) (func(rel Path, kind Kind) bool, error) {
+	parsed, err := parseExclusions(patterns)
+	return parsed.match, err
+}

@@ -97,6 +97,19 @@ func (p *Publisher) Acknowledged() Ack {
 	return p.acked
 }
 
+// Done is closed once the publisher has ended, which a source that rests would not otherwise learn.
+func (p *Publisher) Done() <-chan struct{} { return p.done }
+
+// Err says why the publisher has ended, unless that was by Close.
+func (p *Publisher) Err() error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if errors.Is(p.failure, errPublisherClosed) {
+		return nil
+	}
+	return p.failure
+}
+
 // Sequence is the number that the next record will have in the publisher's sequence.
 func (p *Publisher) Sequence() int64 {
 	p.mu.Lock()

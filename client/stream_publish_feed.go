@@ -29,7 +29,10 @@ func (p *Publisher) run(ctx context.Context) {
 		p.mu.Lock()
 		feed.ended = true
 		err = cmp.Or(feed.failure, err, errors.New("gemsd ended the call early"))
-		over := !p.begun || p.closing && p.drained()
+		if p.closing && p.drained() {
+			err = errPublisherClosed
+		}
+		over := !p.begun || errors.Is(err, errPublisherClosed)
 		if p.acked.Sequence > before || feed.began && time.Since(feed.since) > longestRetryPause {
 			retry, failures = p.newRetry(), 0
 		}

@@ -33,6 +33,9 @@ func NewSecret(store, key, written string) Secret {
 	return Secret{written: &written, label: "store " + store + ": " + key}
 }
 
+// FlagSecret makes the credential that a command's flag holds.
+func FlagSecret(flag, written string) Secret { return Secret{written: &written, label: flag} }
+
 // Given reports whether the file has the secret.
 func (s Secret) Given() bool { return s.text() != "" }
 

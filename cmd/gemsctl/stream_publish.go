@@ -1,0 +1,221 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/gems-archive/gems/client"
+	"github.com/gems-archive/gems/internal/stream/source"
+)
+
+const (
+	// flushPatience is how long an interrupted publisher waits for an acknowledgement.
+	flushPatience = 15 * time.Second
+	// listedRefusals bounds the report. Standard error names them all.
+	listedRefusals = 1000
+)
+
+// publishReport counts what one run added to a stream.
+type publishReport struct {
+	Stream client.Path `json:"stream"`
+	// Records have been acknowledged, and End is the stream's position after them.
+	Records int64 `json:"records"`
+	End     int64 `json:"end"`
+	// EarlierRecords came from the same source or publisher before this run.
+	EarlierRecords int64 `json:"earlier_records"`
+	// UnacknowledgedRecords were read, and may or may not be in the stream.
+	UnacknowledgedRecords int64            `json:"unacknowledged_records"`
+	RefusedRecords        int64            `json:"refused_records"`
+	Refused               []source.Refusal `json:"refused,omitempty"`
+	Interrupted           bool             `json:"interrupted,omitzero"`
+	Error                 string           `json:"error,omitzero"`
+	Code                  client.Code      `json:"code,omitzero"`
+}
+
+func (a *app) streamPublishCommand() *cobra.Command {
+	var flags publishFlags
+	cmd := &cobra.Command{
+		Use:   "publish NAME",
+		Short: "Add records to a stream",
+		Long: `Add records to the stream NAME, which is created if there is none. They come from
+standard input, or from a file, folder or URL that is followed until Ctrl-C. Run again,
+those continue where they stopped and add nothing twice; so does standard input with --publisher.
+A malformed or oversized record is named and left out, and the exit code is then 1.`,
+		Example: `  instrument | gemsctl stream publish raw/probe --meta room=b12
+  gemsctl stream publish raw/weather --file weather.jsonl --format json
+  gemsctl stream publish raw/scope --watch /data/scope
+  camera | gemsctl stream publish raw/frames --format bytes --landmark-size 2MiB`,
+		Args: takes(1, 1),
+	}
+	cmd.RunE = a.action(func(ctx context.Context, args []string) error {
+		req, err := flags.request(args[0])
+		if err != nil {
+			return err
+		}
+		return a.withService(ctx, reading, func(ctx context.Context, svc client.Service) error {
+			kind, src, err := flags.source(ctx, a, cmd)
+			if err != nil {
+				return err
+			}
+			req.Publisher = publisherName(src, flags.publisher)
+			if req.Format == "" && kind.format != "" && !streamExists(ctx, svc, req.Name) {
+				req.Format = kind.format
+			}
+			run := &publishRun{app: a, flags: &flags, report: publishReport{Stream: req.Name}}
+			if err := run.publish(ctx, svc, req, src); err != nil {
+				return err
+			}
+			run.conclude(kind.flag != "" && !flags.once)
+			return nil
+		})
+	})
+	flags.define(cmd)
+	return cmd
+}
+
+// publisherName is the same for all who read one source, so that only the latest of them goes on.
+func publisherName(src source.Source, given string) string {
+	kind, digest := src.Identity()
+	if name := cmp.Or(given, digest); name != "" {
+		return kind + ":" + name
+	}
+	return ""
+}
+
+func streamExists(ctx context.Context, svc client.Service, name client.Path) bool {
+	// Publishing meets any error again, and says more about it.
+	streams, _ := svc.Streams(ctx, client.StreamsRequest{Path: name})
+	return len(streams) > 0 && streams[0].Name == name
+}
+
+// publishRun is one source feeding one stream.
+type publishRun struct {
+	app   *app
+	flags *publishFlags
+	// mu keeps the source and the connection from reporting at once.
+	mu     sync.Mutex
+	report publishReport
+	// rejected counts the refusals that were the stream's, which are in the publisher's sequence.
+	rejected int64
+	failure  error
+}
+
+// publish returns an error only if nothing was begun.
+func (r *publishRun) publish(ctx context.Context, svc client.Service, req client.PublishRequest, src source.Source) error {
+	sending, abandon := context.WithCancelCause(context.WithoutCancel(ctx))
+	defer abandon(nil)
+	connecting := context.AfterFunc(ctx, func() { abandon(nil) })
+	p, err := client.NewPublisher(sending, svc, req, client.PublisherOptions{
+		GiveUp: r.flags.giveUp, Acknowledged: r.acknowledged, Waiting: r.waiting,
+	})
+	if connecting(); err != nil {
+		return err
+	}
+	reading, stopReading := context.WithCancel(ctx)
+	defer stopReading()
+	go func() {
+		defer stopReading()
+		select {
+		case <-p.Done():
+		case <-ctx.Done():
+			abandonIfStalled(p, abandon)
+		}
+	}()
+
+	out := &source.Output{Publisher: p, Framing: r.flags.framing, Archive: svc, Sending: sending, Refuse: r.refuse, Notice: r.notice}
+	out.Format = p.Resumed().Format
+	if err = src.Run(reading, out); reading.Err() != nil && (errors.Is(err, context.Canceled) || errors.Is(err, context.Cause(reading))) {
+		err, r.report.Interrupted = nil, ctx.Err() != nil
+	}
+	r.failure = cmp.Or(err, p.Close(sending), p.Err())
+
+	acked, before := p.Acknowledged(), p.Resumed().Sequence
+	r.report.Records, r.report.End, r.report.EarlierRecords = acked.Sequence-before-r.rejected, acked.End, before
+	r.report.UnacknowledgedRecords = p.Sequence() - acked.Sequence
+	return nil
+}
+
+func abandonIfStalled(p *client.Publisher, abandon context.CancelCauseFunc) {
+	for before := int64(-1); before != p.Acknowledged().Sequence; {
+		before = p.Acknowledged().Sequence
+		select {
+		case <-p.Done():
+			return
+		case <-time.After(flushPatience):
+		}
+	}
+	abandon(fmt.Errorf("interrupted, and gemsd acknowledged nothing more within %v", flushPatience))
+}
+
+func (r *publishRun) notice(format string, args ...any) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.app.warn(format, args...)
+}
+
+func (r *publishRun) waiting(reason string) {
+	if reason == "" {
+		r.notice("Publishing again.")
+	} else {
+		r.notice("Waiting: %s.", reason)
+	}
+}
+
+func (r *publishRun) acknowledged(ack client.Ack) {
+	for _, refused := range ack.Refused {
+		r.rejected++
+		r.refuse(source.Refusal{Reason: fmt.Sprintf("record %d of this publisher: %s", refused.Sequence+1, refused.Reason)})
+	}
+}
+
+func (r *publishRun) refuse(refusal source.Refusal) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.report.RefusedRecords++; len(r.report.Refused) < listedRefusals {
+		r.report.Refused = append(r.report.Refused, refusal)
+	}
+	where := ""
+	if refusal.File != "" {
+		where = name(refusal.File) + ": "
+	}
+	if refusal.Line > 0 {
+		where += fmt.Sprintf("line %d (offset %d): ", refusal.Line, refusal.Offset)
+	}
+	r.app.warn("refused: %s%s", where, refusal.Reason)
+}
+
+// conclude prints the report. An interrupt is the normal end of a source that is followed.
+func (r *publishRun) conclude(followed bool) {
+	a, report := r.app, &r.report
+	if r.failure == nil && report.Interrupted && !followed {
+		r.failure = errors.New("interrupted before the end of the input")
+	}
+	if r.failure != nil {
+		report.Error, report.Code = r.failure.Error(), client.CodeOf(r.failure)
+	}
+	a.outcome.failed = report.RefusedRecords > 0
+	a.show(report, func(p *printer) {
+		p.line("Acknowledged %s in %s, which now has %d.", count(report.Records, "record"), name(report.Stream), report.End)
+		if report.EarlierRecords > 0 {
+			p.line("Earlier runs published %s.", count(report.EarlierRecords, "record"))
+		}
+	})
+	if report.RefusedRecords > 0 {
+		a.warn("Left out %s, named above.", count(report.RefusedRecords, "record"))
+	}
+	if report.UnacknowledgedRecords > 0 {
+		a.warn("Read but not acknowledged: %s after those.", count(report.UnacknowledgedRecords, "record"))
+	}
+	if r.failure != nil {
+		a.fail(r.failure)
+	}
+	if report.Code == client.CodeReplaced {
+		a.warn("The later one carries on. If they read different sources, give each its own --publisher.")
+	}
+}

@@ -1,0 +1,98 @@
+package source
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/cespare/xxhash/v2"
+
+	"github.com/gems-archive/gems/client"
+)
+
+// Pipe is an input that is read once, from its start.
+type Pipe struct {
+	Input io.Reader
+	// Repeatable says that the publisher is named, so that the same input may be given again.
+	Repeatable bool
+}
+
+// pipeCheckpoint has the hash of all the input that is published, to know it again.
+type pipeCheckpoint struct {
+	progress
+	Hash uint64 `json:"hash"`
+}
+
+// Identity implements Source.
+func (Pipe) Identity() (kind, digest string) { return "pipe", "" }
+
+// Run implements Source.
+func (p Pipe) Run(ctx context.Context, out *Output) error {
+	var before pipeCheckpoint
+	if err := DecodeCheckpoint(out.Resumed().Checkpoint, &before); err != nil {
+		return err
+	}
+	widenPipe(p.Input)
+	s := &splitter{out: out, at: before.progress, base: before.Offset}
+	sum, hashed := xxhash.New(), before.Offset
+	// checked keeps a checkpoint from being made while the input is still compared.
+	checked := make(chan struct{})
+	if p.Repeatable {
+		s.checkpoint = func(at progress) string {
+			select {
+			case <-checked:
+			default:
+				return ""
+			}
+			if at.Unended > len(s.rest()) {
+				return ""
+			}
+			_, _ = sum.Write(s.buffer[hashed-s.base : at.Offset-s.base])
+			hashed = at.Offset
+			return EncodeCheckpoint(pipeCheckpoint{at, sumWith(sum, s.rest()[:at.Unended])})
+		}
+	}
+	err := s.pump(ctx, func() (io.Reader, error) {
+		text, _ := decode(p.Input, out.Format)
+		text, err := before.skip(text, sum)
+		if err == nil {
+			close(checked)
+		}
+		return text, err
+	})
+	if left := len(s.rest()); err != nil && s.err == nil && left > 0 && !p.Repeatable {
+		if out.Format == client.FormatBytes {
+			return errors.Join(err, s.split(true))
+		}
+		s.refuse("the input was cut off after %d bytes of it", left)
+	}
+	return err
+}
+
+// skip reads what an earlier run published, and fails unless it is the same.
+func (c pipeCheckpoint) skip(text io.Reader, sum *xxhash.Digest) (io.Reader, error) {
+	length := c.Offset + int64(c.Unended)
+	if length == 0 {
+		return text, nil
+	}
+	var unended bytes.Buffer
+	_, err := io.CopyN(sum, text, c.Offset)
+	if err == nil {
+		_, err = io.CopyN(&unended, text, int64(c.Unended))
+	}
+	if err != nil && !errors.Is(err, io.EOF) {
+		return nil, err
+	}
+	if err != nil || sumWith(sum, unended.Bytes()) != c.Hash {
+		return nil, fmt.Errorf("the input does not begin with the %d bytes that were published under this publisher's name, so none of it is published; for other data, give another --publisher or none", length)
+	}
+	return io.MultiReader(&unended, text), nil
+}
+
+func sumWith(sum *xxhash.Digest, more []byte) uint64 {
+	ahead := *sum
+	_, _ = ahead.Write(more)
+	return ahead.Sum64()
+}
