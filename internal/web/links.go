@@ -7,13 +7,12 @@ import (
 	"slices"
 
 	"github.com/gems-archive/gems/client"
-	"github.com/gems-archive/gems/internal/present"
 )
 
 // The map is a ring about the origin. Past maxPlaces hosts it shows sites, and past as many sites nothing.
 const (
 	ringRadius, placeRadius = 130.0, 11.0
-	maxPlaces, maxLabel     = 12, 14
+	maxPlaces, maxLabel     = 12, 12
 )
 
 type linkMap struct {
@@ -66,7 +65,7 @@ func drawLinks(links client.LinkMap) linkMap {
 		sin, cos := math.Sincos(2 * math.Pi * float64(i) / float64(len(m.Places)))
 		p.X, p.Y = math.Round(ringRadius*sin), math.Round(-ringRadius*cos)
 		p.LabelX, p.LabelY = math.Round((ringRadius+62)*sin), math.Round(-(ringRadius+36)*cos)
-		p.Label, p.Site, at[p.Name] = clip(p.Name), clip(p.Site), p
+		p.Label, p.Site, at[p.Name] = clip(p.Name, maxLabel), clip(p.Site, maxLabel), p
 	}
 	fastest := 1.0
 	for _, l := range drawn {
@@ -85,14 +84,6 @@ func meanOf(m *client.Measure) float64 {
 		return 0
 	}
 	return m.Mean
-}
-
-func clip(name string) string {
-	runes := []rune(present.Plain(name))
-	if len(runes) > maxLabel {
-		runes = append(runes[:maxLabel-1], '…')
-	}
-	return string(runes)
 }
 
 // bow bends to one side, so that the two directions of a link lie apart.

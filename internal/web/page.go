@@ -93,6 +93,7 @@ var wording = template.FuncMap{
 	"name":    func(text any) string { return present.Name(fmt.Sprint(text)) },
 	"plain":   present.Plain,
 	"prose":   prose,
+	"brief":   brief,
 	"lines":   lines,
 	"command": func(words []string) string { return present.Plain(present.CommandLine(words)) },
 	"size":    present.Size,
@@ -138,6 +139,26 @@ func prose(text string) (phrases []phrase) {
 		}
 		phrases, text = append(phrases, phrase{Text: before}, phrase{"gemsctl " + command, true}), after
 	}
+}
+
+// brief is as much of some metadata as fits a row.
+func brief(meta client.Meta) (tags []string) {
+	const most, longest = 6, 48
+	for key, value := range meta.Pairs() {
+		if len(tags) == most {
+			return append(tags, "…")
+		}
+		tags = append(tags, clip(key+"="+value, longest))
+	}
+	return tags
+}
+
+func clip(text string, most int) string {
+	runes := []rune(present.Plain(text))
+	if len(runes) > most {
+		runes = append(runes[:most-1], '…')
+	}
+	return string(runes)
 }
 
 // lines is present.Plain for text whose line breaks matter.

@@ -128,7 +128,11 @@ func (d *dashboard) login(w http.ResponseWriter, r *http.Request) {
 	err := errNoToken
 	if _, wellFormed := wire.ParseToken(secret); wellFormed {
 		err = d.port.As(r.Context(), api.Credential{Token: secret, From: r.RemoteAddr}, func(ctx context.Context) error {
-			d.sessions.begin(w, r, secret, access.TokenOf(ctx))
+			token := access.TokenOf(ctx)
+			if !token.Rights.Include(client.RightsRead) {
+				return client.Errorf(client.CodeDenied, "this token has only %s rights; ask an admin for one that may read", token.Rights)
+			}
+			d.sessions.begin(w, r, secret, token)
 			return nil
 		})
 	}

@@ -57,6 +57,7 @@ async function refresh() {
 }
 
 async function tick() {
+  const began = Date.now();
   let trouble = "";
   try {
     if (!document.hidden) await refresh();
@@ -65,7 +66,8 @@ async function tick() {
     trouble = `Not updated since ${updated.toLocaleString()}: ${error.name === "Error" ? error.message : "gemsd does not answer"}.`;
   }
   if (notice.textContent !== trouble) notice.textContent = trouble;
-  schedule(main.dataset.refresh * 1000);
+  // A page that is slow to make is asked for less often.
+  schedule(Math.max(main.dataset.refresh * 1000, Math.min(10 * (Date.now() - began), 60000)));
 }
 
 function schedule(wait) {
