@@ -9,8 +9,12 @@ import (
 	"golang.org/x/text/unicode/norm"
 )
 
-// anchorSample is how many of a list's names are looked for, to find what they are relative to.
-const anchorSample = 1000
+// To find what a list's names are relative to, anchorSample of them are looked for,
+// or up to anchorPatience while none has turned up.
+const (
+	anchorSample   = 1000
+	anchorPatience = 100_000
+)
 
 // listedSource is what a put reads: a folder, or the single file in it.
 type listedSource struct{ folder, single string }
@@ -84,7 +88,7 @@ func (l *checksumList) findAnchor(source listedSource) (best anchor, found bool)
 	most := 0
 	for _, a := range slices.Compact(anchors) {
 		tried, existing := 0, 0
-		for i := 0; i < len(l.lines) && (tried < anchorSample || existing == 0); i++ {
+		for i := 0; i < len(l.lines) && (tried < anchorSample || existing == 0 && tried < anchorPatience); i++ {
 			if rel, inside := l.locate(source, a, l.lines[i].name); inside {
 				if tried++; source.has(rel) {
 					existing++
