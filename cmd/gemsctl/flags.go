@@ -118,3 +118,11 @@ func optionalPath(args []string) (client.Path, error) {
 	}
 	return client.CleanPath(args[0])
 }
+
+func parsePeriod(text string) (time.Duration, error) {
+	period, err := config.ParseDuration(text)
+	if err == nil && period <= 0 {
+		err = errors.New("it must be longer than zero")
+	}
+	return period, err
+}
