@@ -55,19 +55,37 @@ func printStreams(p *printer, streams []client.Stream, now time.Time) {
 		return
 	}
 	rows := [][]string{{"STREAM", "FORMAT", "RECORDS", "SIZE", "UNSEALED", "LAST RECORD", "PUBLISHERS", "SUBSCRIBERS"}}
-	var troubles []string
+	var mirrors, troubles []string
 	for _, s := range streams {
 		publishers := strconv.Itoa(s.Publishers)
 		if s.Closed {
 			publishers = "closed"
 		}
 		rows = append(rows, []string{name(s.Name), string(s.Format), strconv.FormatInt(s.Records, 10), size(s.Bytes), size(s.UnsealedBytes), relative(s.Last, now), publishers, strconv.Itoa(s.Subscribers)})
+		for _, m := range s.Mirroring {
+			mirrors = append(mirrors, name(s.Name)+" on "+m.Node+": "+mirrorText(m)+".")
+		}
 		if s.Trouble != "" {
 			troubles = append(troubles, name(s.Name)+": "+s.Trouble+".")
 		}
 	}
 	p.table(rows)
+	p.list("Mirrors", mirrors)
 	p.list("Trouble", troubles)
+}
+
+func mirrorText(m client.MirrorState) string {
+	text := "has every unsealed record"
+	if m.Behind > 0 {
+		text = count(m.Behind, "record") + " behind"
+	}
+	if !m.Up {
+		text = "down, " + text
+	}
+	if m.Trouble != "" {
+		text += "; " + m.Trouble
+	}
+	return text
 }
 
 // printUnsealed is the streams' line of a status.

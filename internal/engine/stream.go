@@ -14,6 +14,7 @@ import (
 	"github.com/gems-archive/gems/internal/query"
 	"github.com/gems-archive/gems/internal/stream"
 	"github.com/gems-archive/gems/internal/stream/keeper"
+	"github.com/gems-archive/gems/internal/stream/mirror"
 	"github.com/gems-archive/gems/internal/stream/view"
 	"github.com/gems-archive/gems/metadb"
 )
@@ -27,6 +28,7 @@ var errStreamsNeedDaemon = client.Errorf(client.CodeUsage, "streams need gemsd, 
 type streamParts struct {
 	keeper *keeper.Keeper
 	views  *view.Server
+	origin *mirror.Origin
 
 	mu sync.Mutex
 	// begun is when sealing last found that it may write, under that configuration.
@@ -37,8 +39,9 @@ type streamParts struct {
 // openStreams starts the streams that there are.
 func (e *Engine) openStreams(ctx context.Context, newLogs func(config.Streams) stream.Logs) (err error) {
 	if newLogs != nil {
-		e.streams.views = view.New(view.Options{})
+		e.streams.views = e.newViews()
 		e.streams.keeper, err = keeper.Start(ctx, e.shelf(), newLogs(e.archive.Fleet.Config().Streams))
+		e.openMirrors()
 	}
 	return err
 }
@@ -97,6 +100,9 @@ func (e *Engine) streamsIn(r *metadb.Reader, under client.Path) []client.Stream 
 	streams := r.Streams(under)
 	if e.streams.keeper != nil {
 		e.streams.keeper.Freshen(streams)
+	}
+	if e.streams.origin != nil {
+		e.streams.origin.Annotate(streams)
 	}
 	return streams
 }
@@ -173,6 +179,9 @@ func (e *Engine) streamCauses(r *metadb.Reader, found causes) {
 func (e *Engine) ChangeStream(ctx context.Context, req client.StreamRequest) (client.Stream, error) {
 	if e.streams.keeper == nil {
 		return client.Stream{}, errStreamsNeedDaemon
+	}
+	if err := e.checkMirrors(ctx, req); err != nil {
+		return client.Stream{}, err
 	}
 	return e.streams.keeper.Change(ctx, req)
 }

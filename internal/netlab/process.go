@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"syscall"
 	"time"
@@ -38,6 +39,18 @@ func (c *Cluster) Kill(name string) { c.end(name, syscall.SIGKILL) }
 // Stop asks a program to end, and waits until it has.
 func (c *Cluster) Stop(name string) { c.end(name, syscall.SIGTERM) }
 
+// Signal sends a running program a signal that need not end it.
+func (c *Cluster) Signal(name string, signal syscall.Signal) error {
+	return c.running[name].Process.Signal(signal)
+}
+
+// Gemsctl prepares a command on a host. It uses gemsd's socket, unless it is given --server.
+func (c *Cluster) Gemsctl(ctx context.Context, host string, args ...string) *exec.Cmd {
+	cmd := c.Command(ctx, host, append([]string{filepath.Join(c.bin, "gemsctl")}, args...)...)
+	cmd.Env = append(cmd.Env, "GEMS_CONFIG="+c.ConfigFile())
+	return cmd
+}
+
 // Runs reports whether a program has been started, and not ended since.
 func (c *Cluster) Runs(name string) bool { return c.running[name] != nil }
 
@@ -55,7 +68,7 @@ func (c *Cluster) end(name string, signal syscall.Signal) {
 
 // Garble starts to damage what a node of a Garbled site sends. The log of NODE-garbler has a line for each bit.
 func (c *Cluster) Garble(node string) error {
-	return c.running[node+"-garbler"].Process.Signal(syscall.SIGUSR1)
+	return c.Signal(node+"-garbler", syscall.SIGUSR1)
 }
 
 // LogFile has all that a program has printed. gemsd's name is Control.

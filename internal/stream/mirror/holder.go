@@ -22,7 +22,7 @@ import (
 
 const (
 	// copiesFolder and asideFolder are in a node's state folder.
-	copiesFolder, asideFolder = "streams", "set-aside"
+	copiesFolder, asideFolder = "stream-copies", "set-aside"
 	reportEvery               = time.Second
 	// keepWanted is how long a node keeps what subscribers have read, if there is room.
 	keepWanted = time.Hour
@@ -164,7 +164,7 @@ func (h *Holder) report() report {
 }
 
 func (r *replica) holding() holding {
-	held := holding{claim: r.claim(), Following: r.isMirror() || r.whole > 0, From: r.about.Records, Trouble: r.trouble}
+	held := holding{claim: r.claim(), Following: r.isMirror() || r.whole > 0, From: r.about.Records, Readers: r.sessions, Trouble: r.trouble}
 	held.Synced = r.reach(r.about.Sealed, func(s *segment) int64 { return s.synced })
 	for i, s := range slices.Backward(r.segments) {
 		if i < len(r.segments)-1 && s.end != held.From {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -126,38 +127,44 @@ func (o *Origin) unfit(name client.Path, node string) string {
 	return "no such node has joined"
 }
 
-// Mirroring says how a stream's mirrors stand, and names any other node that has set records of it aside.
-func (o *Origin) Mirroring(s client.Stream) (states []client.MirrorState) {
-	aside := o.setAsideOf(s.Name)
-	nodes := slices.Clone(s.Mirrors)
-	for node := range aside {
-		nodes = append(nodes, string(node))
+// Annotate adds to streams what the nodes have reported: their readers, and how the mirrors stand.
+func (o *Origin) Annotate(streams []client.Stream) {
+	o.mu.Lock()
+	reports := maps.Clone(o.reports)
+	o.mu.Unlock()
+	readers, aside := map[string]int{}, map[client.Path]map[string]int64{}
+	for node, last := range reports {
+		for _, held := range last.Holdings {
+			if held.Readers > 0 && o.control.Alive(node) {
+				readers[held.ID] += held.Readers
+			}
+		}
+		for _, a := range last.SetAside {
+			if aside[a.Name] == nil {
+				aside[a.Name] = map[string]int64{}
+			}
+			aside[a.Name][string(node)] += a.Records
+		}
 	}
+	for i, s := range streams {
+		streams[i].Subscribers, streams[i].Mirroring = s.Subscribers+readers[s.ID], o.mirroring(s, aside[s.Name])
+	}
+}
+
+// mirroring also lists a former mirror that has set records aside.
+func (o *Origin) mirroring(s client.Stream, aside map[string]int64) (states []client.MirrorState) {
+	nodes := slices.AppendSeq(slices.Clone(s.Mirrors), maps.Keys(aside))
 	slices.Sort(nodes)
 	for _, node := range slices.Compact(nodes) {
 		held, _ := o.holdingOf(mesh.Name(node), s.ID)
 		state := client.MirrorState{Node: node, Up: o.control.Alive(mesh.Name(node)), Trouble: held.Trouble}
 		state.Behind = min(max(s.Records-held.Synced, 0), s.UnsealedRecords)
-		if records := aside[mesh.Name(node)]; records > 0 {
-			state.Trouble = fmt.Sprintf("it has set aside %d records that the live log has lost; run `gemsnode salvage` there", records)
+		if aside[node] > 0 {
+			state.Trouble = fmt.Sprintf("it has set aside %d records that the live log has lost; run `gemsnode salvage` there", aside[node])
 		} else if why := o.unfit(s.Name, node); why != "" {
 			state.Trouble = why + "; choose another mirror"
 		}
 		states = append(states, state)
 	}
 	return states
-}
-
-func (o *Origin) setAsideOf(name client.Path) map[mesh.Name]int64 {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	records := map[mesh.Name]int64{}
-	for node, last := range o.reports {
-		for _, aside := range last.SetAside {
-			if aside.Name == name {
-				records[node] += aside.Records
-			}
-		}
-	}
-	return records
 }

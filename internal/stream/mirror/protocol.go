@@ -121,6 +121,7 @@ type holding struct {
 	From      int64
 	// Synced is the position up to which it has synced all that is unsealed.
 	Synced  int64
+	Readers int
 	Trouble string
 }
 

@@ -187,7 +187,9 @@ func (g *rig) lastReport(called mesh.Name) report {
 }
 
 func (g *rig) mirroring() client.MirrorState {
-	return g.origin.Load().Mirroring(g.source().Describe())[0]
+	streams := []client.Stream{g.source().Describe()}
+	g.origin.Load().Annotate(streams)
+	return streams[0].Mirroring[0]
 }
 
 func (g *rig) awaitMirror() {
