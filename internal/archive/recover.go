@@ -95,7 +95,11 @@ func (a *Archive) applyFound(ctx context.Context, missing []*found, report *clie
 				}
 				<-f.read
 				if failure = cmp.Or(ctx.Err(), f.admit(archive, report)); failure == nil && f.entry != nil {
-					files += len(f.entry.Files) + 1
+					files++
+					for i := range f.entry.Files {
+						// Each segment of a large file costs more than a small file does.
+						files += max(len(f.entry.Files[i].Extents), 1)
+					}
 					void = f.apply(tx, void)
 					report.Entries++
 				}

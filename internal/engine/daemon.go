@@ -25,6 +25,9 @@ const (
 	journalEvery = 30 * time.Second
 	// tickEvery is how often schedules and the queue are looked at.
 	tickEvery = 500 * time.Millisecond
+	// restPerGroup slows that down where many stores make thousands of groups. It is
+	// about twenty times what looking at one costs.
+	restPerGroup = 300 * time.Microsecond
 	// retryAfter is how long a job that failed, or got nowhere, rests.
 	retryAfter = 30 * time.Second
 	// deadAfter is well past the longest wait for a store's marker.
@@ -148,8 +151,14 @@ func (e *Engine) mend(ctx context.Context) {
 			return err
 		}
 		s, err := metadb.Get(ctx, e.archive.DB, e.archive.SurveyIn)
-		if err != nil || time.Since(moved) < retryAfter || !gc.HasMoves(s) {
+		if err != nil {
 			return err
+		}
+		if time.Since(moved) < retryAfter || !gc.HasMoves(s) {
+			if rest := time.Duration(len(s.Groups)) * restPerGroup; rest > tickEvery {
+				e.doze(ctx, rest)
+			}
+			return nil
 		}
 		if err := e.begin(ctx, fleet.Brisk); err != nil {
 			return err
@@ -160,6 +169,16 @@ func (e *Engine) mend(ctx context.Context) {
 		}
 		return err
 	})
+}
+
+// doze waits, unless there is work. It leaves the signal for the loop.
+func (e *Engine) doze(ctx context.Context, d time.Duration) {
+	select {
+	case <-e.work:
+		e.wake()
+	case <-time.After(d):
+	case <-ctx.Done():
+	}
 }
 
 func (e *Engine) repairInBackground(ctx context.Context) error {
