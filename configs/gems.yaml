@@ -181,3 +181,14 @@ routing:
   replan: true                # false keeps the first plan as links change
   compress: true              # false never uses zstd
   sharing: auto               # within a site; or shared, memory, direct or swarm
+
+# Live data; streams work without this block. See docs/streams.md.
+streams:
+  seal_size: 16MiB            # a file is sealed at this size,
+  seal_after: 10m             # or when its first record is this old
+  live_limit: 10GB            # publishers wait while a stream's live log holds this much,
+  keep_free: 2GiB             # or state_dir's disk has less free; default: a tenth of it, at most 2GiB
+  nats: ["tls://nats.example.edu:4222"]   # an outside cluster; default: embedded in gemsd
+  nats_credentials: /etc/gems/keys/nats.creds
+  nats_ca: /etc/gems/nats-ca.pem
+  replicas: 3                 # of each live log on that cluster; default: 1

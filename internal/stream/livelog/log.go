@@ -53,7 +53,7 @@ func (g *Log) Append(ctx context.Context, number uint64, message []byte) error {
 		held, err := g.Read(ctx, number)
 		if err != nil {
 			return err
-		} else if len(held) > 1 || !bytes.Equal(held[0], message) {
+		} else if !bytes.Equal(held[0], message) {
 			return stream.ErrLogChanged
 		}
 	case errors.Is(err, jetstream.ErrNoStreamResponse):
