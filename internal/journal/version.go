@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/gems-archive/gems/internal/blob"
 )
@@ -35,10 +37,14 @@ func (n Name) Compare(other Name) int {
 
 // ParseName is the reverse of String.
 func ParseName(object string) (Name, bool) {
+	// Every change begins by parsing each store's names, and Sscanf would take most of that time.
+	epoch, rest, _ := strings.Cut(strings.TrimPrefix(object, Folder), "-")
+	seq, hash, _ := strings.Cut(rest, "-")
 	var n Name
-	var hash []byte
-	_, err := fmt.Sscanf(object, Folder+"%6d-%12d-%s", &n.Epoch, &n.Seq, &hash)
-	ok := err == nil && n.Hash.UnmarshalText(hash) == nil
+	// What is no number comes out as zero, or is not spelled as String spells it.
+	n.Epoch, _ = strconv.ParseInt(epoch, 10, 64)
+	n.Seq, _ = strconv.ParseInt(seq, 10, 64)
+	ok := len(epoch) == 6 && len(seq) == 12 && n.Hash.UnmarshalText([]byte(hash)) == nil
 	return n, ok && n.Epoch > 0 && n.Seq > 0 && n.String() == object
 }
 
