@@ -78,8 +78,11 @@ func (b *bench) plan() []job {
 		job{scenario: scenario{name: "vast-dir", shape: tiny(1)}, rows: []string{rowScale}, run: b.scale},
 		job{scenario: scenario{name: "commands-dir", shape: tiny(1)}, rows: []string{rowCommands}, run: b.commands},
 		job{scenario: scenario{name: "soak-dir", shape: tiny(1)}, rows: []string{rowSoak}, run: b.soak})
+	jobs = append(jobs, job{scenario: scenario{name: "lines-dir", shape: tiny(1)}, rows: []string{rowStream}, run: b.streams})
 	jobs = append(jobs, b.planJobs()...)
 	jobs = append(jobs, b.siteJobs()...)
+	jobs = append(jobs, b.followJobs()...)
+	jobs = append(jobs, b.qualityJob())
 	return slices.DeleteFunc(jobs, func(j job) bool {
 		return !slices.ContainsFunc(j.rows, b.wants) || !strings.Contains(j.name, b.match)
 	})

@@ -71,6 +71,10 @@ var allRows = []row{
 	{Name: rowSite, Unit: unitSpeedUp, Goal: goalFiveNodes},
 	{Name: rowEstimate, Unit: unitPercent, Goal: goalTimeError},
 	{Name: rowCompress, Unit: unitSpeedUp, Goal: goalCompress},
+	{Name: rowShare, Unit: unitSpeedUp, Goal: goalShare},
+	{Name: rowLatency, Unit: unitMillis, Goal: goalLatency},
+	{Name: rowStream, Unit: unitSpeedUp, Goal: goalSpeedUp},
+	{Name: rowQuality, Unit: unitMillis, Goal: goalImageMillis},
 }
 
 // result is one case of a row.
