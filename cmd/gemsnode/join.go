@@ -30,6 +30,7 @@ var settings = []struct {
 	{"bandwidth", "send, and receive, no more than `RATE`, such as 50MB/s", false},
 	{"capacity", "keep no more than `SIZE` in the folder, such as 2TB", false},
 	{"stream-space", "keep no more than `SIZE` of streams, or with 0 none (default 1GB, or a tenth of the capacity if less)", false},
+	{"stages", "let gemsd run up to `N` stages of users' pipelines here at once (default: none)", false},
 	{"nats-credentials", "log in to an outside NATS cluster with `FILE`", true},
 	{"nats-ca", "trust the certificates in `FILE` for an outside NATS cluster", true},
 }

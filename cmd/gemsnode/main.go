@@ -16,6 +16,7 @@ import (
 
 	"github.com/gems-archive/gems/client"
 	"github.com/gems-archive/gems/internal/config"
+	"github.com/gems-archive/gems/internal/executor"
 	"github.com/gems-archive/gems/internal/logging"
 	"github.com/gems-archive/gems/internal/node"
 	"github.com/gems-archive/gems/internal/version"
@@ -39,6 +40,7 @@ type app struct {
 }
 
 func main() {
+	executor.Main()
 	ctx, release := signal.NotifyContext(context.Background(), syscall.SIGTERM, syscall.SIGINT)
 	// A second signal ends the process at once.
 	context.AfterFunc(ctx, release)

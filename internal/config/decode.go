@@ -154,6 +154,8 @@ func (w *walker) node(n *yaml.Node, shape reflect.Type, at place) any {
 		return nil
 	case shape == reflect.TypeFor[value]():
 		return w.scalar(n, at)
+	case shape == reflect.TypeFor[words]():
+		return w.words(n, at)
 	case shape.Kind() == reflect.Slice:
 		return w.list(n, shape.Elem(), at)
 	default:

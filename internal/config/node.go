@@ -43,6 +43,8 @@ type Node struct {
 	Bandwidth, Capacity int64
 	// StreamSpace caps the copies of streams. Zero allows none.
 	StreamSpace int64
+	// Stages is how many stages of pipelines may run here at once.
+	Stages int
 	// NATSCredentials and NATSCA are for an outside cluster.
 	NATSCredentials, NATSCA string
 	// Stores are the others that it reaches, with credentials of its own.
@@ -62,6 +64,7 @@ type nodeDocument struct {
 	Bandwidth       value        `key:"bandwidth"`
 	Capacity        value        `key:"capacity"`
 	StreamSpace     value        `key:"stream_space"`
+	Stages          value        `key:"stages"`
 	NATSCredentials value        `key:"nats_credentials"`
 	NATSCA          value        `key:"nats_ca"`
 	Stores          []storeEntry `key:"stores"`
@@ -152,6 +155,9 @@ func ParseNode(file string, text []byte, onDisk bool) (*Node, error) {
 		NATSCA:          read(c, doc.NATSCA, paths.path, ""),
 	}
 	n.StreamSpace = read(c, doc.StreamSpace, ParseSize, min(defaultStreamSpace, cmp.Or(n.Capacity/10, defaultStreamSpace)))
+	if doc.Stages.text != "0" {
+		n.Stages = read(c, doc.Stages, countUpTo(maxParallel), 0)
+	}
 	if n.Folder == "" && doc.Capacity.given() {
 		c.failf(doc.Capacity.place, "it caps the folder, and there is none; add folder, or remove it")
 	}

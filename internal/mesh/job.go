@@ -146,6 +146,8 @@ type Heartbeat struct {
 	Stores []Reach `json:"stores"`
 	// Bandwidth is its owner's cap in bytes a second, or zero.
 	Bandwidth int64 `json:"bandwidth,omitzero"`
+	// Stages is how many stages of pipelines its owner lets it run at once.
+	Stages int `json:"stages,omitzero"`
 	// Load is the share of its processors that is busy.
 	Load        float64 `json:"load"`
 	FreeMemory  int64   `json:"free_memory"`

@@ -22,6 +22,7 @@ import (
 	"github.com/gems-archive/gems/internal/relay"
 	nodestore "github.com/gems-archive/gems/internal/store/node"
 	"github.com/gems-archive/gems/internal/stream/mirror"
+	"github.com/gems-archive/gems/internal/stream/stage"
 )
 
 // Node is a gemsnode whose port is open.
@@ -120,6 +121,7 @@ func (n *Node) serve(ctx context.Context) error {
 	mux.Handle(relay.Prefix, n.carrier)
 	mux.Handle(nodestore.Prefix, onlyController(n.storeHandler()))
 	mux.Handle(desk.Prefix, onlyController(n.local.desk))
+	mux.Handle(stage.Path, onlyController(n.stageHandler()))
 	server := mesh.Server(n.trust.Guard(mux))
 	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
 	if err := server.Serve(tls.NewListener(n.listener, n.streams.Admit(server))); ctx.Err() == nil {

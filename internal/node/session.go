@@ -122,6 +122,7 @@ func (s *session) trustOnly(peers []mesh.Peer) {
 
 func (s *session) report(beat *mesh.Heartbeat) (busy bool) {
 	beat.Stores, beat.Bandwidth = s.node.stores.reach(), s.node.config.Bandwidth
+	beat.Stages = s.node.config.Stages
 	s.node.carrier.Report(beat)
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -30,6 +30,8 @@ type Command struct {
 	// In and Out say what its items are. Out is cut into lines unless it is client.FormatBytes.
 	In  client.StreamFormat `json:"in"`
 	Out client.StreamFormat `json:"out"`
+	// Name, if set, is that of its output, instead of its first item's.
+	Name string `json:"name,omitzero"`
 	// Suffix replaces that of the input's name in the output's.
 	Suffix string `json:"suffix,omitzero"`
 	// PerItem starts a process for each item. Live has one pass on its lines as it prints them.

@@ -80,7 +80,7 @@ func (r *Runner) Run(ctx context.Context, chain []Command, in Feed, out Sink, lo
 	if err != nil || all.Count == 0 {
 		return err
 	}
-	return r.process(ctx, c, name, all.Feed, out, log)
+	return r.process(ctx, c, cmp.Or(c.Name, name), all.Feed, out, log)
 }
 
 // process runs a command once. name is that of its first item, if that is known.
