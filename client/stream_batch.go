@@ -34,6 +34,9 @@ type Record struct {
 	Reduced bool
 }
 
+// Unloaded reports whether the record's bytes are only in its File.
+func (r *Record) Unloaded() bool { return r.File != nil && len(r.Data) == 0 }
+
 // RecordFile is the archive file that holds a large record.
 type RecordFile struct {
 	Path   Path

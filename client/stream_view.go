@@ -13,10 +13,10 @@ type View struct {
 	// Fields replaces each record by a JSON object with just these.
 	Fields []string `json:"fields,omitempty"`
 	// Every lets through the first record of each period for which Where holds.
-	Every time.Duration `json:"every,omitzero,format:units"`
+	Every Duration `json:"every,omitzero"`
 	// Window replaces the records of each period by one with the Aggregates, such as "mean(T)".
-	Window     time.Duration `json:"window,omitzero,format:units"`
-	Aggregates []string      `json:"aggregates,omitempty"`
+	Window     Duration `json:"window,omitzero"`
+	Aggregates []string `json:"aggregates,omitempty"`
 	// Having is an expression over a window's aggregates, such as "mean_T > 300".
 	Having string `json:"having,omitzero"`
 }
@@ -44,12 +44,12 @@ const (
 )
 
 // MinLatency is the shortest bound that can be asked for.
-const MinLatency = time.Millisecond
+const MinLatency = Duration(time.Millisecond)
 
 // Quality is a latency bound, and what may be given up to keep it.
 type Quality struct {
 	// Latency counts from when the stream took an item until the subscriber has dealt with it.
-	Latency time.Duration `json:"latency,format:units"`
+	Latency Duration `json:"latency"`
 	// MinArriving is the least share of the items that must arrive, and MinWhole the least share of those that arrive whole.
 	MinArriving float64 `json:"min_arriving"`
 	MinWhole    float64 `json:"min_whole"`

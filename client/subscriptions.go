@@ -81,8 +81,8 @@ type TriggerRule struct {
 	// Params holds FIELD, or K=FIELD.
 	Params []string `json:"params,omitempty"`
 	// Message begins each notification. The matches within Quiet of one are counted into the next.
-	Message string        `json:"message,omitzero"`
-	Quiet   time.Duration `json:"quiet,omitzero,format:units"`
+	Message string   `json:"message,omitzero"`
+	Quiet   Duration `json:"quiet,omitzero"`
 }
 
 // AddTriggerRequest adds a trigger. The stream need not exist yet.

@@ -38,7 +38,8 @@ func (a *app) streamSubscribeCommand() *cobra.Command {
 	s := &subscriber{app: a, output: recordOutput{app: a}}
 	var quality qualityFlags
 	var topic string
-	cmd := &cobra.Command{
+	var cmd *cobra.Command
+	cmd = &cobra.Command{
 		Use:   "subscribe NAME",
 		Short: "Print a stream's records as they arrive",
 		Long: `Print the records that the stream takes from now on, or from --from, until it is closed.
@@ -109,7 +110,7 @@ func (s *subscriber) run(ctx context.Context, svc client.Service) (err error) {
 	if errors.Is(err, errCounted) || errors.Is(err, syscall.EPIPE) || ctx.Err() != nil {
 		err = nil
 	}
-	if client.CodeOf(err) == client.CodeNotFound && s.req.Resume != nil {
+	if client.CodeOf(err) == client.CodeNotFound && s.name != "" && s.req.Resume != nil {
 		s.warn("To begin anew, run `gemsctl stream subscription rm %s`.", commandLine([]string{string(s.req.Name), s.name}))
 	}
 	if s.bookmark != nil {

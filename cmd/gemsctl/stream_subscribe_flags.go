@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -64,8 +65,8 @@ func viewFlags(cmd *cobra.Command, v *client.View) {
 	}
 	expression(&v.Where, "where", "take only the records for which `EXPR` holds, in the language of match")
 	list(&v.Fields, "fields", "keep only these `FIELDS`, such as time,T,sensor.id")
-	parsedFlag(cmd, &v.Every, "every", "take only the first record of each `DURATION`", parsePeriod)
-	parsedFlag(cmd, &v.Window, "window", "replace the records of each `DURATION` by their count and aggregates", parsePeriod)
+	parsedFlag(cmd, (*time.Duration)(&v.Every), "every", "take only the first record of each `DURATION`", parsePeriod)
+	parsedFlag(cmd, (*time.Duration)(&v.Window), "window", "replace the records of each `DURATION` by their count and aggregates", parsePeriod)
 	list(&v.Aggregates, "aggregate", "a window's `LIST` such as 'mean(T),max(T)', of count, sum, mean, min, max, stddev, first and last")
 	expression(&v.Having, "having", "take only the windows for which `EXPR` holds, such as 'mean_T > 300'")
 }
@@ -89,7 +90,7 @@ type qualityFlags struct {
 
 func (f *qualityFlags) define(cmd *cobra.Command) {
 	f.cmd = cmd
-	parsedFlag(cmd, &f.Latency, "latency", "have each record within `DURATION` of when the stream took it, or be told", parsePeriod)
+	parsedFlag(cmd, (*time.Duration)(&f.Latency), "latency", "have each record within `DURATION` of when the stream took it, or be told", parsePeriod)
 	parsedFlag(cmd, &f.MinArriving, "min-arriving", "the least `SHARE` of the records that must arrive (default 100%, or 0 with a detector)", parseShare)
 	parsedFlag(cmd, &f.MinWhole, "min-whole", "the least `SHARE` of those that must arrive whole (default 0)", parseShare)
 	cmd.Flags().StringVar(&f.detector, "detector", "", "a shell `COMMAND` that reads a record, and prints 1 if it is interesting and 0 if not")

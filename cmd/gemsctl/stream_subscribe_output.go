@@ -12,18 +12,16 @@ import (
 	"path/filepath"
 	"strings"
 	"syscall"
-	"time"
 	"unicode"
-	"unicode/utf8"
 
 	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 	"golang.org/x/sys/unix"
 	"golang.org/x/term"
 
 	"github.com/gems-archive/gems/client"
 	"github.com/gems-archive/gems/internal/config/atomicfile"
 	"github.com/gems-archive/gems/internal/kafka"
+	"github.com/gems-archive/gems/internal/present"
 )
 
 // maxRecordName leaves room in a file's name for the position and a temporary suffix.
@@ -45,20 +43,6 @@ type recordOutput struct {
 	list     jsonList
 	// mode is that of new files.
 	mode fs.FileMode
-}
-
-// annotatedRecord has one of Record, Text, Bytes and Saved, or only File if the record is too large to print.
-type annotatedRecord struct {
-	Position int64          `json:"position"`
-	Time     time.Time      `json:"time"`
-	Name     string         `json:"name,omitzero"`
-	Landmark bool           `json:"landmark,omitzero"`
-	Reduced  bool           `json:"reduced,omitzero"`
-	File     client.Path    `json:"file,omitzero"`
-	Record   jsontext.Value `json:"record,omitzero"`
-	Text     *string        `json:"text,omitzero"`
-	Bytes    []byte         `json:"bytes,omitzero"`
-	Saved    string         `json:"saved,omitzero"`
 }
 
 func (o *recordOutput) open(svc client.Service) {
@@ -94,8 +78,6 @@ func (o *recordOutput) close(succeeded bool) {
 	}
 }
 
-func isUnloaded(r *client.Record) bool { return r.File != nil && len(r.Data) == 0 }
-
 func (o *recordOutput) write(ctx context.Context, format client.StreamFormat, r *client.Record) (err error) {
 	var saved string
 	if o.folder != "" {
@@ -107,7 +89,7 @@ func (o *recordOutput) write(ctx context.Context, format client.StreamFormat, r 
 	case o.topic != nil:
 		o.queue(format, *r)
 	case o.json || o.annotate:
-		o.writeAnnotated(annotated(format, r, saved))
+		o.writeAnnotated(present.Annotate(format, r, saved))
 	case saved != "":
 		o.out.line("%s", saved)
 	case o.terminal:
@@ -118,24 +100,7 @@ func (o *recordOutput) write(ctx context.Context, format client.StreamFormat, r 
 	return nil
 }
 
-func annotated(format client.StreamFormat, r *client.Record, saved string) annotatedRecord {
-	a := annotatedRecord{Position: r.Position, Time: r.Time.UTC(), Name: r.Name, Landmark: r.Landmark, Reduced: r.Reduced, Saved: saved}
-	if r.File != nil {
-		a.File = r.File.Path
-	}
-	switch {
-	case saved != "" || isUnloaded(r):
-	case format == client.FormatJSON && jsontext.Value(r.Data).IsValid():
-		a.Record = r.Data
-	case format != client.FormatBytes && utf8.Valid(r.Data):
-		a.Text = new(string(r.Data))
-	default:
-		a.Bytes = append([]byte{}, r.Data...)
-	}
-	return a
-}
-
-func (o *recordOutput) writeAnnotated(a annotatedRecord) {
+func (o *recordOutput) writeAnnotated(a present.Record) {
 	switch {
 	case o.json:
 		o.list.add(a)
@@ -165,7 +130,7 @@ func marked(format client.StreamFormat, r *client.Record) []byte {
 
 // display keeps a record from steering the terminal.
 func (o *recordOutput) display(format client.StreamFormat, r *client.Record) {
-	if format == client.FormatBytes || isUnloaded(r) {
+	if format == client.FormatBytes || r.Unloaded() {
 		bytes := int64(len(r.Data))
 		if r.File != nil {
 			bytes = r.File.Size
@@ -183,7 +148,7 @@ func (o *recordOutput) display(format client.StreamFormat, r *client.Record) {
 // writeRaw leaves the printer's errors for flush.
 func (o *recordOutput) writeRaw(ctx context.Context, format client.StreamFormat, r *client.Record) error {
 	switch {
-	case isUnloaded(r):
+	case r.Unloaded():
 		if err := o.relay(ctx, r); err != nil {
 			return fmt.Errorf("fetch record %d: %w", r.Position, err)
 		}
@@ -242,7 +207,7 @@ func (o *recordOutput) save(ctx context.Context, r *client.Record) (string, erro
 	if err := os.MkdirAll(o.folder, 0o777); err != nil {
 		return "", err
 	}
-	if isUnloaded(r) {
+	if r.Unloaded() {
 		return dest, o.download(ctx, *r.File, dest)
 	}
 	there, err := os.ReadFile(dest)

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -59,7 +60,7 @@ a large record's file.`,
 	viewFlags(cmd, &req.View)
 	flags.define(cmd)
 	cmd.Flags().StringVar(&req.Message, "notify", "", "send a notification that begins with `TEXT`")
-	parsedFlag(cmd, &req.Quiet, "quiet", "send at most one notification in each `DURATION` (default 1m)", parsePeriod)
+	parsedFlag(cmd, (*time.Duration)(&req.Quiet), "quiet", "send at most one notification in each `DURATION` (default 1m)", parsePeriod)
 	cmd.Flags().StringArrayVar(&req.Params, "param", nil, "pass the record's `FIELD`, or K=FIELD, to the run; may be repeated")
 	cmd.Flags().BoolVar(&req.FromStart, "from-start", false, "also act on the records that the stream has already")
 	return cmd

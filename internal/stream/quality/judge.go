@@ -71,7 +71,7 @@ func newJudge(commands Commands, format client.StreamFormat, bound time.Duration
 // admit makes an item. A record that is too large to be loaded goes as it is.
 func (j *judge) admit(r client.Record, after client.Cursor) *item {
 	it := &item{Record: r, after: after}
-	if len(r.Data) == 0 && r.File != nil {
+	if r.Unloaded() {
 		return it
 	}
 	if j.Detect != nil {
@@ -97,7 +97,9 @@ func (j *judge) begin(ctx context.Context, t *task, work func(context.Context) e
 		defer func() { <-j.turns }()
 		ctx, cancel := context.WithTimeout(ctx, j.timeout)
 		defer cancel()
-		t.failure = work(ctx)
+		if t.failure = work(ctx); errors.Is(t.failure, context.DeadlineExceeded) {
+			t.failure = fmt.Errorf("it took longer than %s", j.timeout)
+		}
 		close(t.done)
 	})
 }

@@ -38,13 +38,13 @@ type Feed interface {
 // Serve delivers first and then the feed, under a valid Quality. deliver must return only once
 // the subscriber has the delivery.
 func Serve(ctx context.Context, q client.Quality, commands Commands, feed Feed, first client.StreamDelivery, deliver client.DeliverFunc) error {
-	mode := q.ModeInForce()
+	mode, bound := q.ModeInForce(), time.Duration(q.Latency)
 	if mode == client.QualityReduce {
 		commands.Detect = nil
 	}
 	s := &sender{
-		bound: q.Latency, mode: mode, judge: newJudge(commands, first.Format, q.Latency), link: link{bound: q.Latency},
-		drops: NewAllowance(q.MinArriving), reductions: NewAllowance(q.MinWhole), shrinkage: 1,
+		bound: bound, mode: mode, judge: newJudge(commands, first.Format, bound), link: link{bound: bound},
+		drops: newAllowance(q.MinArriving), reductions: newAllowance(q.MinWhole), shrinkage: 1,
 		queue: make(chan *item, aheadItems), room: semaphore.NewWeighted(aheadBytes),
 		deliver: deliver, next: first, told: map[string]time.Time{}, beat: time.NewTicker(client.Heartbeat / 2),
 	}
@@ -67,7 +67,7 @@ type sender struct {
 	mode              client.QualityMode
 	judge             *judge
 	link              link
-	drops, reductions Allowance
+	drops, reductions allowance
 	// shrinkage is the size of the latest reduced item, over that of the whole one.
 	shrinkage float64
 
@@ -206,14 +206,14 @@ func (s *sender) decide(ctx context.Context, it *item) error {
 		spare = s.wouldBeLate(it)
 	}
 	// With no detector, an item gives way only to a newer one.
-	drop := spare && s.mode == client.QualityDrop && (it.dull || s.queued.Load() > 0) && s.drops.Allows()
-	if s.drops.Count(drop); drop {
+	drop := spare && s.mode == client.QualityDrop && (it.dull || s.queued.Load() > 0) && s.drops.allows()
+	if s.drops.count(drop); drop {
 		s.next.Dropped++
 		return nil
 	}
 	r := it.Record
 	s.pressed.Store(spare && s.mode == client.QualityReduce)
-	if spare && s.mode != client.QualityDrop && s.reductions.Allows() {
+	if spare && s.mode != client.QualityDrop && s.reductions.allows() {
 		if !it.reduction.begun.Load() {
 			s.judge.running.Go(func() { s.judge.reduce(ctx, it) })
 		}
@@ -225,7 +225,7 @@ func (s *sender) decide(ctx context.Context, it *item) error {
 			s.shrinkage = float64(len(it.smaller)) / float64(len(it.Data))
 		}
 	}
-	s.reductions.Count(r.Reduced)
+	s.reductions.count(r.Reduced)
 	s.next.Batch.Append(r)
 	return nil
 }

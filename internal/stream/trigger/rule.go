@@ -17,7 +17,7 @@ import (
 const (
 	// DefaultQuiet is the least time between two notifications of a trigger that names none.
 	DefaultQuiet = time.Minute
-	minQuiet     = time.Second
+	minQuiet     = client.Duration(time.Second)
 	maxMessage   = 500
 	maxParams    = 64
 	// recordFile stands for the archive file of a large record.

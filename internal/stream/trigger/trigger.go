@@ -46,7 +46,9 @@ func Run(ctx context.Context, t client.Trigger, host Host) {
 	w := &worker{Trigger: t, Host: host, saved: t.TriggerProgress}
 	for {
 		rest, err := lookEvery, w.follow(ctx)
-		if err != nil && ctx.Err() == nil {
+		if err == nil {
+			w.Trouble = ""
+		} else if ctx.Err() == nil {
 			rest, w.Trouble = retryAfter, err.Error()
 		}
 		_ = w.save(ctx) // What could not be saved is still known, and the next save has it.
@@ -77,25 +79,24 @@ func (w *worker) save(ctx context.Context) error {
 	return err
 }
 
-// look returns the owner's context, and the stream's ID if there is one. It fails if the owner may not read it.
-func (w *worker) look(ctx context.Context) (_ context.Context, id string, err error) {
+// look returns the owner's context, and the stream, whose ID is empty if there is none. It fails if the owner may not read it.
+func (w *worker) look(ctx context.Context) (_ context.Context, found client.Stream, err error) {
 	if ctx, err = w.AsOwner(ctx); err != nil {
-		return nil, "", err
+		return nil, found, err
 	}
 	streams, err := w.Archive.Streams(ctx, client.StreamsRequest{Path: w.Stream})
 	if i := slices.IndexFunc(streams, func(s client.Stream) bool { return s.Name == w.Stream }); i >= 0 {
-		id = streams[i].ID
+		found = streams[i]
 	}
-	return ctx, id, err
+	return ctx, found, err
 }
 
 func (w *worker) follow(ctx context.Context) error {
-	owner, id, err := w.look(ctx)
+	owner, found, err := w.look(ctx)
 	if err != nil {
 		return err
 	}
-	if id == "" {
-		w.Trouble = ""
+	if found.ID == "" {
 		return w.tell(ctx)
 	}
 	if w.Run != nil {
@@ -103,24 +104,23 @@ func (w *worker) follow(ctx context.Context) error {
 			return err
 		}
 	}
-	if id != w.Cursor.Stream {
-		w.Cursor = client.Cursor{Stream: id}
-	}
-	from := w.Cursor
+	w.Cursor = placeIn(found, w.Cursor)
+	from, begun := w.Cursor, false
 	return w.Archive.Subscribe(owner, client.SubscribeRequest{Name: w.Stream, Resume: &from, View: w.View}, func(d client.StreamDelivery) error {
 		if d.Batch.Count > 0 {
 			if err := w.act(ctx, &d); err != nil {
 				return err
 			}
 		}
-		moved := d.Next.Position != from.Position
 		w.Cursor = d.Next
 		if err := w.tell(ctx); err != nil {
 			return err
 		}
-		if moved || time.Since(w.savedAt) > retryAfter+saveEvery {
+		// The first delivery has no records, so it proves nothing.
+		if begun {
 			w.Trouble = ""
 		}
+		begun = true
 		if time.Since(w.savedAt) > saveEvery || w.Trouble != w.saved.Trouble {
 			return w.save(ctx)
 		}
@@ -128,10 +128,22 @@ func (w *worker) follow(ctx context.Context) error {
 	})
 }
 
+// placeIn is the first record that a cursor has not passed, in a stream that may have been made anew or have lost its tail.
+func placeIn(s client.Stream, c client.Cursor) client.Cursor {
+	if s.Continues(c) {
+		c.Stream = s.ID
+		return c
+	}
+	if i := slices.IndexFunc(s.Earlier, func(e client.Cursor) bool { return e.Stream == c.Stream }); i >= 0 {
+		return client.Cursor{Stream: s.ID, Position: s.Earlier[i].Position}
+	}
+	return client.Cursor{Stream: s.ID}
+}
+
 // ask is look for a stream that is being read.
 func (w *worker) ask(ctx context.Context) (context.Context, error) {
-	owner, id, err := w.look(ctx)
-	if err == nil && id == "" {
+	owner, found, err := w.look(ctx)
+	if err == nil && found.ID == "" {
 		err = fmt.Errorf("the stream has been removed, or %s may no longer read it", w.Owner)
 	}
 	return owner, err
@@ -197,7 +209,7 @@ func describe(format client.StreamFormat, r client.Record) string {
 
 // tell sends the notification that is due, if any.
 func (w *worker) tell(ctx context.Context) error {
-	if w.Untold == 0 || time.Since(w.Acted).Abs() < cmp.Or(w.Quiet, DefaultQuiet) {
+	if w.Untold == 0 || time.Since(w.Acted).Abs() < cmp.Or(time.Duration(w.Quiet), DefaultQuiet) {
 		return nil
 	}
 	text := fmt.Sprintf("%s: %s, %s", cmp.Or(w.Message, "trigger "+w.Name), w.Stream, w.FirstUntold)

@@ -14,8 +14,8 @@ import (
 // Limits of a view.
 const (
 	maxFields = 256
-	minPeriod = time.Millisecond
-	maxPeriod = 366 * 24 * time.Hour
+	minPeriod = client.Duration(time.Millisecond)
+	maxPeriod = client.Duration(366 * 24 * time.Hour)
 )
 
 // chunkBytes is the size from which a chunk takes no more records.
@@ -61,7 +61,7 @@ func Check(v client.View) error {
 }
 
 func checkShape(v client.View) error {
-	isPeriod := func(d time.Duration) bool { return d == 0 || minPeriod <= d && d <= maxPeriod }
+	isPeriod := func(d client.Duration) bool { return d == 0 || minPeriod <= d && d <= maxPeriod }
 	switch {
 	case !isPeriod(v.Every) || !isPeriod(v.Window):
 		return client.Errorf(client.CodeUsage, "the period of a sample or a window lies between 1ms and 366d")

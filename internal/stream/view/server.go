@@ -25,7 +25,14 @@ const beatEvery = client.Heartbeat / 2
 // Options are what a host lends to its subscriptions. The zero value serves all that runs no command.
 type Options struct {
 	// Prepare makes a detector or a reducer ready to run, confined, until release is called.
-	Prepare func(ctx context.Context, command []string, tools client.Path) (run quality.Command, release func(), err error)
+	Prepare func(ctx context.Context, command Command) (run quality.Command, release func(), err error)
+}
+
+// Command is a detector or a reducer for items of a format.
+type Command struct {
+	Args   []string
+	Tools  client.Path
+	Format client.StreamFormat
 }
 
 // Server serves one host's subscriptions. It needs no closing.
@@ -142,7 +149,7 @@ func (s *Server) serveWithin(ctx context.Context, r *reader, q client.Quality, f
 		if s.opts.Prepare == nil {
 			return client.Errorf(client.CodeUsage, "this host runs no detector or reducer; subscribe at gemsd")
 		}
-		run, release, err := s.opts.Prepare(ctx, command, q.Tools)
+		run, release, err := s.opts.Prepare(ctx, Command{command, q.Tools, first.Format})
 		if err != nil {
 			return err
 		}

@@ -96,7 +96,7 @@ func number(n float64) jsontext.Value {
 
 // window gathers the records of one period.
 type window struct {
-	length     time.Duration
+	length     client.Duration
 	aggregates []*aggregate
 	// having looks at the results.
 	having  condition
@@ -145,7 +145,7 @@ func (w *window) add(r *client.Record, fields *Fields) {
 
 // close returns the window's record, and whether it is wanted.
 func (w *window) close() (client.Record, bool) {
-	object := appendMember([]byte("{"), []byte(`"start"`), appendTime(nil, w.end.Add(-w.length)))
+	object := appendMember([]byte("{"), []byte(`"start"`), appendTime(nil, w.end.Add(-time.Duration(w.length))))
 	object = appendMember(object, []byte(`"end"`), appendTime(nil, w.end))
 	for _, a := range w.aggregates {
 		object, a.tally = appendMember(object, a.key, a.result()), tally{}
@@ -157,6 +157,6 @@ func (w *window) close() (client.Record, bool) {
 }
 
 // periodEnd is when the period that holds a time ends.
-func periodEnd(t time.Time, length time.Duration) time.Time {
-	return time.Unix(0, t.UnixNano()-t.UnixNano()%int64(length)).Add(length)
+func periodEnd(t time.Time, length client.Duration) time.Time {
+	return time.Unix(0, t.UnixNano()-t.UnixNano()%int64(length)).Add(time.Duration(length))
 }
