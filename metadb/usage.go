@@ -62,6 +62,15 @@ func (r *Reader) LiveByChild(folder client.Path) map[client.Path]Sum {
 	}
 }
 
+// LiveUnder sums the live files at or below a path, and those of them that are evicted.
+func (r *Reader) LiveUnder(path client.Path) (all, gone Sum) {
+	from, to := inside(path)
+	r.each(`SELECT count(*), coalesce(sum(size), 0), count(*) FILTER (WHERE `+evicted+`), coalesce(sum(size) FILTER (WHERE `+evicted+`), 0)
+		FROM (SELECT size, unit, recipe, shelf, kind FROM files WHERE path = ? UNION ALL SELECT size, unit, recipe, shelf, kind FROM files WHERE path >= ? AND path < ?)
+		WHERE shelf = 0 AND kind != 2`, []any{path, from, to}, func() {}, &all.Files, &all.Bytes, &gone.Files, &gone.Bytes)
+	return all, gone
+}
+
 // Share is the files of one folder, demand, class and unit.
 type Share struct {
 	// Child is the name in the folder, Itself, or empty for what lies outside it.

@@ -49,6 +49,9 @@ func (e *Engine) HealthUnder(ctx context.Context, paths []client.Path, all bool)
 		named = client.MaxBatch
 	}
 	problems = []client.Problem{}
+	if health, safe, err := e.sumIfSafe(ctx, paths); safe || err != nil {
+		return health, problems, err
+	}
 	note := func(kind client.ProblemKind, reason string, f *metadb.Record) {
 		at := slices.IndexFunc(problems, func(p client.Problem) bool { return p.Kind == kind && p.Reason == reason })
 		if at < 0 {
@@ -90,4 +93,18 @@ func (e *Engine) HealthUnder(ctx context.Context, paths []client.Path, all bool)
 		return cmp.Compare(slices.Index(order, a.Kind), slices.Index(order, b.Kind))
 	})
 	return health, problems, err
+}
+
+// sumIfSafe spares grading each file while none in the whole archive falls short.
+func (e *Engine) sumIfSafe(ctx context.Context, paths []client.Path) (health client.Health, safe bool, err error) {
+	err = e.archive.DB.View(ctx, func(r *metadb.Reader) {
+		whole := e.archive.SurveyIn(r).Health(r.Totals())
+		safe = whole.DegradedFiles+whole.UnavailableFiles == 0
+		for i := 0; safe && i < len(paths); i++ {
+			all, evicted := r.LiveUnder(paths[i])
+			health.Files, health.Bytes = health.Files+all.Files, health.Bytes+all.Bytes
+			health.EvictedFiles, health.EvictedBytes = health.EvictedFiles+evicted.Files, health.EvictedBytes+evicted.Bytes
+		}
+	})
+	return health, safe, err
 }

@@ -21,12 +21,16 @@ func TestPagesShowOnlyWhatTheTokenMaySee(t *testing.T) {
 	l := newLab(t, settings, nil)
 	l.put("lab/ann", map[string]string{"mine": "1"}, "T=300")
 	l.put("lab/secret", map[string]string{"theirs": "2"}, "T=300")
+	for _, name := range []client.Path{"lab/ann/live", "lab/secret/live"} {
+		_, err := l.archive.ChangeStream(t.Context(), client.StreamRequest{Name: name, Action: client.StreamSet})
+		must(t, err)
+	}
 	ann, reader := l.signIn(l.token("ann", client.RightsWrite, "lab/ann")), l.signIn(l.token("all", client.RightsRead))
 	l.unplug("nas")
-	reader.await("/problems", "lab/secret/theirs")
+	reader.await("/problems", "lab/secret/")
 	for path, want := range map[string]string{
-		"/": "with 1 file below", "/stores": "unreachable", "/problems": "lab/ann/mine", "/files?path=lab": "ann", "/files?match=T%3D%3D300": "lab/ann/mine",
-		"/file?path=lab/ann/mine": "cluster", "/results": "No recipe", "/streams": "no streams",
+		"/": "Some data is at risk", "/stores": "unreachable", "/problems": "lab/ann/mine", "/files?path=lab": "ann", "/files?match=T%3D%3D300": "lab/ann/mine",
+		"/file?path=lab/ann/mine": "cluster", "/results": "No recipe", "/streams": "lab/ann/live",
 	} {
 		if body := ann.await(path, want); strings.Contains(body, "secret") || strings.Contains(body, l.dir) {
 			t.Errorf("%s shows too much: %s", path, body)

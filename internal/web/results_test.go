@@ -70,6 +70,7 @@ func TestAnEvictedResultIsRebuiltOnRequest(t *testing.T) {
 	must(t, err)
 	reader.await(at("/file", path), "Request a rebuild")
 	reader.await("/results", path)
+	l.signIn(l.token("ann", client.RightsRead, "out")).await("/", "<dd>1<small>160 kB · 1 evicted")
 
 	reader.expect(303, "POST "+at("/results", path), nil)
 	reader.await("/results", "It is ready")

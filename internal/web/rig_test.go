@@ -25,6 +25,8 @@ import (
 	"github.com/gems-archive/gems/internal/config"
 	"github.com/gems-archive/gems/internal/engine"
 	"github.com/gems-archive/gems/internal/executor"
+	"github.com/gems-archive/gems/internal/stream"
+	"github.com/gems-archive/gems/internal/stream/livelog"
 	"github.com/gems-archive/gems/internal/web"
 )
 
@@ -83,7 +85,9 @@ func newLab(t *testing.T, settings string, stage func(*engine.Engine) access.Arc
 	_, err = fresh.Init(t.Context())
 	must(t, err)
 	must(t, fresh.Close())
-	l.archive, err = engine.Open(t.Context(), cfg, engine.Options{Mode: engine.Daemon})
+	l.archive, err = engine.Open(t.Context(), cfg, engine.Options{
+		Mode: engine.Daemon, NewLogs: func(settings config.Streams) stream.Logs { return livelog.New(settings, zerolog.Nop()) },
+	})
 	must(t, err)
 	if l.guard = access.New(l.archive); stage != nil {
 		l.guard = access.New(stage(l.archive))
