@@ -60,8 +60,8 @@ type PipelineSource struct {
 
 // PipelineTrigger lets records into a pipeline from one for which When holds: For so long, or else for good.
 type PipelineTrigger struct {
-	When string        `json:"when"`
-	For  time.Duration `json:"for,omitzero,format:units"`
+	When string   `json:"when"`
+	For  Duration `json:"for,omitzero"`
 }
 
 // StageUnit is how much of its input one process of a stage sees.
@@ -97,11 +97,11 @@ type Stage struct {
 	Copies    int      `json:"copies,omitzero"`
 	NoStandby bool     `json:"no_standby,omitzero"`
 	// Varies says that it prints other bytes each time, so that a replay can only be counted.
-	Varies   bool          `json:"varies,omitzero"`
-	Timeout  time.Duration `json:"timeout,omitzero,format:units"`
-	Retries  int           `json:"retries"`
-	SetAside bool          `json:"set_aside,omitzero"`
-	OKExit   []int         `json:"ok_exit,omitempty"`
+	Varies   bool     `json:"varies,omitzero"`
+	Timeout  Duration `json:"timeout,omitzero"`
+	Retries  int      `json:"retries"`
+	SetAside bool     `json:"set_aside,omitzero"`
+	OKExit   []int    `json:"ok_exit,omitempty"`
 }
 
 // Kit lists the tools and inputs of the stages.
@@ -152,6 +152,11 @@ type Pipeline struct {
 	SetAside int64 `json:"set_aside"`
 	// Hosts has where each stage last ran, by its name, while the pipeline runs.
 	Hosts map[string]string `json:"hosts,omitempty"`
+}
+
+// NoPipeline is the error for a name that no pipeline has.
+func NoPipeline(name string) error {
+	return Errorf(CodeNotFound, "there is no pipeline %.70q; `gemsctl pipeline ls` lists them", name)
 }
 
 // PipelinesRequest names one pipeline, or with no Name all.

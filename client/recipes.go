@@ -210,6 +210,8 @@ type Lineage struct {
 	Hidden bool `json:"hidden,omitzero"`
 	// Truncated says that the graph has more than MaxBatch files.
 	Truncated bool `json:"truncated,omitzero"`
+	// Incomplete says that the record of some pipeline cannot be read now.
+	Incomplete bool `json:"incomplete,omitzero"`
 }
 
 // LineageFile is a file, or a folder that a step read as a whole.
@@ -238,6 +240,9 @@ type LineageStep struct {
 	Inputs   []FileID `json:"inputs"`
 	Tools    FileID   `json:"tools,omitzero"`
 	Outputs  []FileID `json:"outputs"`
+	// Pipeline names a step that is a pipeline's run. The commands of its Stages replace Command.
+	Pipeline string     `json:"pipeline,omitzero"`
+	Stages   [][]string `json:"stages,omitempty"`
 }
 
 // ForecastRequest names up to MaxBatch files.

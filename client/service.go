@@ -19,6 +19,7 @@ type Service interface {
 	RouteService
 	WorkflowService
 	StreamService
+	PipelineService
 	SubscriptionService
 	StreamHostService
 

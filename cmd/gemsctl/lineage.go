@@ -35,6 +35,9 @@ func (a *app) lineageCommand() *cobra.Command {
 			if lineage.Truncated {
 				a.warn("Only the first %d files are shown; name a narrower path for the rest.", len(lineage.Files))
 			}
+			if lineage.Incomplete {
+				a.warn("The record of a pipeline cannot be read now, so steps may be missing; see `gemsctl status`.")
+			}
 			if svg != "" {
 				if err := os.WriteFile(svg, present.Lineage(path, lineage).SVG(), 0o666); err != nil {
 					return err
@@ -87,7 +90,8 @@ func printLineage(p *printer, lineage client.Lineage) {
 		}
 	}
 	for _, f := range lineage.Files {
-		if f.Asked {
+		// A stream stands for its files.
+		if in := t.streamOf(f.ID); f.Asked && !in.Asked {
 			t.ancestors(0, "", f.ID)
 			t.descendants(1, f.ID)
 		}
@@ -97,6 +101,16 @@ func printLineage(p *printer, lineage client.Lineage) {
 	} else if len(lineage.Steps) == 0 {
 		p.line("No recipe made this or reads it.")
 	}
+}
+
+// streamOf returns the stream into which a file is sealed, if the lineage has that.
+func (t family) streamOf(id client.FileID) client.LineageFile {
+	for _, folder := range t.folders[id] {
+		if t.files[folder].Kind == client.KindStream {
+			return t.files[folder]
+		}
+	}
+	return client.LineageFile{}
 }
 
 func (t family) indented(depth int, format string, args ...any) {
@@ -115,7 +129,7 @@ func (t family) step(depth int, role string, s client.LineageStep, key client.Fi
 	if t.shown[key] = true; !first {
 		detail = "as above"
 	}
-	t.indented(depth, "%s: %s  (%s)", role, commandLine(s.Command), detail)
+	t.indented(depth, "%s: %s  (%s)", role, present.StepLabel(s), detail)
 	return first
 }
 
@@ -127,6 +141,9 @@ func (t family) ancestors(depth int, role string, id client.FileID) {
 		}
 	}
 	t.shown[id] = true
+	if in := t.streamOf(id); t.makers[in.ID].Pipeline != "" {
+		t.ancestors(depth+1, "sealed from ", in.ID)
+	}
 	if s, made := t.makers[id]; made && t.step(depth+1, "made by", s, s.ID) {
 		for _, input := range s.Inputs {
 			t.ancestors(depth+2, "from ", input)
@@ -138,7 +155,11 @@ func (t family) ancestors(depth int, role string, id client.FileID) {
 }
 
 func (t family) descendants(depth int, id client.FileID) {
-	for _, read := range append([]client.FileID{id}, t.folders[id]...) {
+	parts := t.folders[id]
+	if t.files[id].Kind == client.KindStream {
+		parts = t.files[id].Members
+	}
+	for _, read := range append([]client.FileID{id}, parts...) {
 		for _, s := range t.readers[read] {
 			// Going down, a step is remembered apart from going up.
 			if !t.step(depth, "read by", s, -s.ID) {

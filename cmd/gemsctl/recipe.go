@@ -156,10 +156,8 @@ failed. A failed run names the ID of its log.`,
 			log, err := call(ctx, a, reading, client.Service.RecipeLog, req)
 			if err == nil {
 				a.show(log, func(p *printer) {
-					// Tabs and the carriage returns of progress bars would be shown as escapes.
-					tidy := strings.NewReplacer("\t", "    ", "\r\n", "\n", "\r", "\n").Replace
-					if p.block(tidy(log.Log)); log.Failure != "" {
-						p.block("Last failure: " + tidy(log.Failure))
+					if p.block(tidyLog(log.Log)); log.Failure != "" {
+						p.block("Last failure: " + tidyLog(log.Failure))
 					} else if log.Log == "" {
 						a.warn("It printed nothing.")
 					}
@@ -203,4 +201,9 @@ then with them. Nothing is evicted. Exits 1 if a file did not come out the same.
 			return nil
 		}),
 	}
+}
+
+// tidyLog replaces tabs and the carriage returns of progress bars, which would be shown as escapes.
+func tidyLog(log string) string {
+	return strings.NewReplacer("\t", "    ", "\r\n", "\n", "\r", "\n").Replace(log)
 }

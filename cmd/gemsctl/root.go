@@ -64,7 +64,7 @@ otherwise does the work itself.
 		a.mvCommand(), a.rmCommand(), a.undeleteCommand())
 	section("Metadata", a.metaCommands()...)
 	section("Recipes", a.recipeCommands()...)
-	section("Streams", a.streamCommand())
+	section("Streams", a.streamCommand(), a.pipelineCommand())
 	section("Health", a.statusCommand(), a.problemsCommand(), a.auditCommand(), a.repairCommand(), a.logCommand(),
 		a.riskCommand(), a.simulateCommand(), a.notifyCommand())
 	section("Stores and space", a.storeCommand(), a.rebalanceCommand(), a.dfCommand(), a.gcCommand())

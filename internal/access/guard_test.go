@@ -34,6 +34,7 @@ var needs = map[string]need{
 	"Subscriptions": anyRead, "SaveSubscription": readPath, "RemoveSubscription": anyRead, "Triggers": anyRead, "AddTrigger": writePath, "RemoveTrigger": anyRead,
 	"Risk": readAll, "Snapshot": readAll,
 	"Offer": writePath, "Put": writePath, "Remove": writePath, "Undelete": writePath, "Move": writePath, "SetMeta": writePath, "Pin": writePath, "Adopt": writePath,
+	"StartPipeline": runPath, "Pipelines": anyRead, "PipelineLog": anyRead, "ChangePipeline": anyRun,
 	"Make": runPath, "AddRecipe": runPath, "Trial": runPath, "Approve": anyRun,
 	"Init": operator, "ChangeStore": operator, "Drain": operator, "Rebalance": operator, "TestNotify": operator, "Doctor": operator, "Audit": operator,
 	"Repair": operator, "Steer": operator, "GC": operator, "Plan": operator, "Recover": operator, "TakeOver": operator,

@@ -203,7 +203,7 @@ func (g *Guard) Lineage(ctx context.Context, req client.LineageRequest) (client.
 	}
 	steps := len(graph.Steps)
 	graph.Steps = slices.DeleteFunc(graph.Steps, func(s client.LineageStep) bool {
-		return slices.ContainsFunc(s.Inputs, isHidden) || slices.ContainsFunc(s.Outputs, isHidden) || hidden[s.Tools] || !g.showsRecipe(ctx, c, s.ID)
+		return slices.ContainsFunc(s.Inputs, isHidden) || slices.ContainsFunc(s.Outputs, isHidden) || hidden[s.Tools] || s.Pipeline == "" && !g.showsRecipe(ctx, c, s.ID) || s.Pipeline != "" && graph.Truncated
 	})
 	graph.Hidden = len(graph.Steps) < steps
 	return graph, err

@@ -269,3 +269,19 @@ func (f fake) AddTrigger(ctx context.Context, req client.AddTriggerRequest) (cli
 func (f fake) RemoveTrigger(ctx context.Context, req client.RemoveFollowerRequest) (client.Trigger, error) {
 	return ask[client.Trigger](ctx, f, "RemoveTrigger", req, nil)
 }
+
+func (f fake) StartPipeline(ctx context.Context, spec client.PipelineSpec) (client.Pipeline, error) {
+	return ask[client.Pipeline](ctx, f, "StartPipeline", spec, nil)
+}
+
+func (f fake) Pipelines(ctx context.Context, req client.PipelinesRequest) ([]client.Pipeline, error) {
+	return ask[[]client.Pipeline](ctx, f, "Pipelines", req, nil)
+}
+
+func (f fake) ChangePipeline(ctx context.Context, req client.PipelineRequest) (client.Pipeline, error) {
+	return ask[client.Pipeline](ctx, f, "ChangePipeline", req, nil)
+}
+
+func (f fake) PipelineLog(ctx context.Context, req client.PipelinesRequest) (client.PipelineLog, error) {
+	return ask[client.PipelineLog](ctx, f, "PipelineLog", req, nil)
+}

@@ -52,6 +52,7 @@ func (s *server) route(svc client.Service) {
 	s.routeRoutes(svc)
 	s.routeWorkflow(svc)
 	s.routeStreams(svc)
+	s.routePipelines(svc)
 	s.routeSubscriptions(svc)
 }
 
@@ -80,7 +81,7 @@ func (s *server) routePut(svc client.Service) {
 	protocol := wire.Protocol(client.PutOptions{}, client.PutReply{}, client.Progress{}, client.FileInfo{}, client.Trailer{})
 	s.handle("Put", protocol, func(c *call) {
 		conduct(c, putDrainWait, func(opts client.PutOptions) (client.PutReply, error) {
-			return svc.Put(c.ctx, opts, &source{call: c}, c.progress.add)
+			return svc.Put(c.ctx, opts, &putSource{call: c}, c.progress.add)
 		})
 	})
 }

@@ -117,7 +117,7 @@ func LoadPipeline(file string) (spec client.PipelineSpec, err error) {
 	}
 	if t := doc.Trigger; t.Place != (place{}) {
 		c.require(t.Place, "when", t.When)
-		spec.Trigger = &client.PipelineTrigger{When: t.When.text, For: read(c, t.For, parsePositiveDuration, 0)}
+		spec.Trigger = &client.PipelineTrigger{When: t.When.text, For: client.Duration(read(c, t.For, parsePositiveDuration, 0))}
 	}
 	for i, e := range doc.Stages {
 		if e.On == nil {
@@ -228,7 +228,7 @@ func (c *checker) stage(e stageEntry, index int) client.Stage {
 		Env: readEach(c, e.Env, asText), Inputs: readEach(c, e.Inputs, parseArchivePath), Tools: read(c, e.Tools, parseArchivePath, ""),
 		Sealed: read(c, e.Sealed, parseBool, false), On: readEach(c, e.On, parseLabel), Reduces: read(c, e.Reduces, parseBool, false),
 		Copies: read(c, e.Copies, countUpTo(client.MaxStageCopies), 1), NoStandby: !read(c, e.Standby, parseBool, true),
-		Varies: !read(c, e.Repeatable, parseBool, true), Timeout: read(c, e.Timeout, parsePositiveDuration, 0),
+		Varies: !read(c, e.Repeatable, parseBool, true), Timeout: client.Duration(read(c, e.Timeout, parsePositiveDuration, 0)),
 		Retries: defaultStageRetries, SetAside: read(c, e.OnFailure, oneOf("stop", "set_aside"), "stop") != "stop",
 		OKExit: slices.Compact(readEach(c, e.OKExit, countUpTo(255))),
 	}

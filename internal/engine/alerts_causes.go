@@ -53,6 +53,7 @@ func (e *Engine) causesIn(r *metadb.Reader, facts metadb.Facts) causes {
 		}
 	}
 	e.streamCauses(r, found)
+	pipelineCauses(r, found)
 	if facts.Behind != "" {
 		found.addf("behind", "%v (%s); nothing is repaired until `gemsctl recover` has run", archive.ErrBehind, facts.Behind)
 	}

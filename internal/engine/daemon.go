@@ -82,6 +82,7 @@ func (e *Engine) Run(ctx context.Context) error {
 	loops.Go(func() { e.dispatcher.Run(ctx) })
 	loops.Go(func() { e.followNodes(ctx) })
 	loops.Go(func() { e.keepTriggers(ctx) })
+	loops.Go(func() { e.keepPipelines(ctx) })
 	for _, channel := range alertChannels {
 		loops.Go(func() { e.keepAlerting(ctx, channel) })
 	}

@@ -25,6 +25,7 @@ import (
 	"github.com/gems-archive/gems/internal/mesh"
 	"github.com/gems-archive/gems/internal/recipe"
 	"github.com/gems-archive/gems/internal/stream"
+	"github.com/gems-archive/gems/internal/stream/pipeline"
 	"github.com/gems-archive/gems/metadb"
 	"github.com/gems-archive/gems/planner"
 	"github.com/gems-archive/gems/replicator"
@@ -68,8 +69,9 @@ type Engine struct {
 	dispatcher *dispatch.Dispatcher
 	nodes      *nodeBook
 	// hub is nil except in gemsd.
-	hub     Hub
-	streams streamParts
+	hub       Hub
+	streams   streamParts
+	pipelines *pipeline.Manager
 
 	file watchedFile
 	// work wakes the daemon's repairs.
@@ -111,6 +113,7 @@ func Open(ctx context.Context, cfg *config.Config, opts Options) (_ *Engine, err
 		e.hub = opts.NewHub(registry{e})
 	}
 	e.openDispatch()
+	e.pipelines = e.newPipelines(cfg.StateDir)
 	e.beat.Store(time.Now().UnixNano())
 	e.file.text, _ = os.ReadFile(cfg.File)
 	facts, err := e.archive.Facts(ctx)

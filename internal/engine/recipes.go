@@ -81,7 +81,7 @@ func (e *Engine) Lineage(ctx context.Context, req client.LineageRequest) (client
 	if _, err := e.glance(ctx); archive.Fatal(ctx, err) {
 		return client.Lineage{}, err
 	}
-	return e.workshop.Lineage(ctx, req.Path)
+	return e.traceLineage(ctx, req.Path)
 }
 
 // Forecast implements client.Service.

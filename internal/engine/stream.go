@@ -209,6 +209,7 @@ func (e *Engine) Subscribe(ctx context.Context, req client.SubscribeRequest, del
 		return err
 	}
 	defer src.Attend()()
+	deliver = e.pipelines.OnDemand(ctx, req.Name, deliver)
 	if now := src.Describe(); req.Resume != nil && now.Continues(*req.Resume) {
 		req.Resume = &client.Cursor{Stream: now.ID, Position: req.Resume.Position, Sampled: req.Resume.Sampled}
 	}

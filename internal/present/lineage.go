@@ -13,6 +13,10 @@ import (
 func FileDetail(f client.LineageFile) string {
 	detail := Size(f.Size) + ", " + string(f.State)
 	switch {
+	case f.Kind == client.KindStream && f.Gone:
+		return "a stream that has been removed"
+	case f.Kind == client.KindStream:
+		return "stream of " + Size(f.Size)
 	case f.Gone:
 		return "no longer in the archive"
 	case f.Kind == client.KindFolder:
@@ -25,6 +29,18 @@ func FileDetail(f client.LineageFile) string {
 		return detail + ", irreplaceable by its trial"
 	}
 	return detail
+}
+
+// StepLabel is a step's command, or a pipeline's name and commands.
+func StepLabel(s client.LineageStep) string {
+	if s.Pipeline == "" {
+		return CommandLine(s.Command)
+	}
+	commands := make([]string, len(s.Stages))
+	for i, command := range s.Stages {
+		commands[i] = CommandLine(command)
+	}
+	return "pipeline " + Name(s.Pipeline) + ": " + strings.Join(commands, " | ")
 }
 
 // StepDetail gives a step's parameters and run time.
@@ -68,7 +84,7 @@ func Lineage(path client.Path, lineage client.Lineage) *drawing.Graph {
 		for _, id := range s.Outputs {
 			g.Edges = append(g.Edges, drawing.Edge{From: len(g.Nodes), To: at[id]})
 		}
-		g.Nodes = append(g.Nodes, drawing.Node{Label: CommandLine(s.Command), Detail: StepDetail(s), Class: len(states)})
+		g.Nodes = append(g.Nodes, drawing.Node{Label: StepLabel(s), Detail: StepDetail(s), Class: len(states)})
 	}
 	return g
 }

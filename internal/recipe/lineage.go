@@ -16,22 +16,36 @@ type tracer struct {
 	survey *archive.Survey
 	// files and steps have each one's place in the lineage.
 	files, steps map[client.FileID]int
+	streams      []client.Stream
+	flows        []Flow
 }
 
 // Lineage returns what the files at a path were made from, and what was made from them.
-func (w *Workshop) Lineage(ctx context.Context, path client.Path) (client.Lineage, error) {
-	t := &tracer{Lineage: client.Lineage{Steps: []client.LineageStep{}}, files: map[client.FileID]int{}, steps: map[client.FileID]int{}}
+func (w *Workshop) Lineage(ctx context.Context, path client.Path, streams []client.Stream, flows []Flow) (client.Lineage, error) {
+	t := &tracer{Lineage: client.Lineage{Steps: []client.LineageStep{}}, files: map[client.FileID]int{}, steps: map[client.FileID]int{}, streams: streams, flows: flows}
 	err := w.archive.DB.View(ctx, func(r *metadb.Reader) {
 		t.reader, t.survey = r, w.archive.SurveyIn(r)
 		var asked []metadb.Record
+		for _, s := range streams {
+			if isBelow(s.Name, path) {
+				if at, shown := t.files[t.addStream(s.Name)]; shown {
+					t.Files[at].Asked = true
+				}
+			}
+		}
 		for _, f := range liveAt(r, path, client.MaxBatch+1) {
-			if f.Kind != client.KindFolder && t.addFile(f) {
+			if f.Kind != client.KindFolder && !isNote(f.Path) && t.addFile(f) {
 				t.Files[t.files[f.ID]].Asked, asked = true, append(asked, f)
 			}
 		}
+		named := slices.Clone(t.Files)
 		t.up(asked)
+		t.flowsUp()
+		earlier := len(t.Files)
 		t.down(asked)
+		t.flowsDown(append(named, t.Files[earlier:]...))
 		t.linkFolders()
+		t.linkStreams()
 	})
 	if err == nil && len(t.Files) == 0 {
 		err = archive.NotFound(path)

@@ -5,7 +5,6 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/gems-archive/gems/client"
 	"github.com/gems-archive/gems/internal/executor"
@@ -38,7 +37,7 @@ type Command struct {
 	PerItem bool `json:"per_item,omitzero"`
 	Live    bool `json:"live,omitzero"`
 	// Timeout limits a process. A Live one may take that long over any part of its input.
-	Timeout time.Duration `json:"timeout,omitzero,format:units"`
+	Timeout client.Duration `json:"timeout,omitzero"`
 	// OKExit lists the exit statuses besides 0 that are no failure.
 	OKExit []int `json:"ok_exit,omitempty"`
 }

@@ -13,8 +13,8 @@ import (
 	"os"
 )
 
-// inMemory is the most bytes of an item, or of a Pile, that are not kept in a scratch file.
-const inMemory = 8 << 20
+// InMemory is the most bytes of an item, or of a Pile, that are not kept in a scratch file.
+const InMemory = 8 << 20
 
 // Item is a record on its way through stages. Nobody changes its bytes.
 type Item struct {
@@ -83,7 +83,7 @@ type Body struct {
 }
 
 func (b *Body) Write(p []byte) (n int, err error) {
-	if b.size += int64(len(p)); b.size <= inMemory {
+	if b.size += int64(len(p)); b.size <= InMemory {
 		b.data = append(b.data, p...)
 		return len(p), nil
 	}
@@ -191,7 +191,7 @@ func ReadItems(r *bufio.Reader, scratch Scratch) (items []Item, err error) {
 			break
 		}
 		name, body := make([]byte, nameAndLandmark>>1), Body{Scratch: scratch}
-		if _, err = io.ReadFull(r, name); err == nil && size <= inMemory {
+		if _, err = io.ReadFull(r, name); err == nil && size <= InMemory {
 			body.data = make([]byte, size)
 			_, err = io.ReadFull(r, body.data)
 		} else if err == nil {

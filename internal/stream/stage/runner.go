@@ -11,6 +11,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -100,11 +101,11 @@ func (r *Runner) process(ctx context.Context, c Command, name string, in Feed, o
 	}
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
-	watch := &watchdog{limit: c.Timeout, bark: func() {
-		stop(&Failure{c.Stage, fmt.Sprintf("the command made no progress for %v; raise its timeout if it needs longer", c.Timeout)})
+	watch := &watchdog{limit: time.Duration(c.Timeout), bark: func() {
+		stop(&Failure{c.Stage, fmt.Sprintf("the command made no progress for %v; raise its timeout if it needs longer", time.Duration(c.Timeout))})
 	}}
 	if !c.Live {
-		job.Timeout, watch.limit = c.Timeout, 0
+		job.Timeout, watch.limit = watch.limit, 0
 	}
 	made := &cutter{command: c, name: c.renamed(name), body: Body{Scratch: r.Scratch}, out: func(items []Item) error {
 		defer watch.excuse()()

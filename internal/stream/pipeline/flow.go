@@ -1,0 +1,134 @@
+// Package pipeline leads a source through stages to an output, so that each result gets there once
+// whatever is killed. Every item carries a mark from which all that follows it can be made again,
+// and the output stores the last mark together with the results.
+package pipeline
+
+import (
+	"context"
+	"encoding/binary"
+	"fmt"
+	"hash/crc32"
+	"time"
+
+	"github.com/gems-archive/gems/client"
+	"github.com/gems-archive/gems/internal/stream/stage"
+)
+
+// mark is a place in a flow. The zero mark is its start.
+type mark struct {
+	// Part is the member of a collection, At the place in a stream, and Until the end of a trigger's spell.
+	Part  int           `json:"part,omitzero"`
+	At    client.Cursor `json:"at,omitzero"`
+	Until time.Time     `json:"until,omitzero"`
+	// Up is the place in a stage's input, and Done what had been made from there on.
+	Up   *mark `json:"up,omitzero"`
+	Done tally `json:"done,omitzero"`
+}
+
+// tally counts items, and sums them up so that a repeat can be told from other output.
+type tally struct {
+	Count int64  `json:"count"`
+	Sum   uint32 `json:"sum,omitzero"`
+}
+
+func (t *tally) Write(p []byte) (int, error) {
+	t.Sum = crc32.Update(t.Sum, crc32.IEEETable, p)
+	return len(p), nil
+}
+
+func (t *tally) add(item stage.Item) error {
+	t.Count++
+	t.Sum = crc32.Update(t.Sum, crc32.IEEETable, binary.AppendUvarint(nil, uint64(item.Size())))
+	_, err := item.WriteTo(t)
+	return err
+}
+
+// entry is an item on its way, or with tick only the news that the flow has moved on, or a span has ended.
+type entry struct {
+	stage.Item
+	tick  bool
+	after mark
+	// from and position say where it came from, for a person.
+	from     client.Path
+	position int64
+}
+
+type emitFunc func([]entry) error
+
+// flow emits what follows a mark, and returns nil at its end.
+type flow func(ctx context.Context, from mark, emit emitFunc) error
+
+func itemsOf(entries []entry) []stage.Item {
+	items := make([]stage.Item, 0, len(entries))
+	for _, e := range entries {
+		if !e.tick {
+			items = append(items, e.Item)
+		}
+	}
+	return items
+}
+
+func send[T any](ctx context.Context, to chan<- T, value T) error {
+	select {
+	case to <- value:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func pause(ctx context.Context, d time.Duration, wake <-chan struct{}) (elapsed bool, _ error) {
+	select {
+	case <-time.After(d):
+		return true, nil
+	case <-wake:
+	case <-ctx.Done():
+	}
+	return false, ctx.Err()
+}
+
+// gathered runs a flow beside take, which gets all that has arrived while it was busy.
+func gathered(ctx context.Context, up flow, from mark, take emitFunc) error {
+	const mostBytes, mostEntries = 4 << 20, 4096
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	// waiting holds at most one slice, which the flow takes back to add to.
+	waiting, ended := make(chan []entry, 1), make(chan error, 1)
+	go func() {
+		defer close(waiting)
+		var size int64
+		ended <- up(ctx, from, func(entries []entry) error {
+			var earlier []entry
+			if size < mostBytes {
+				select {
+				case earlier = <-waiting:
+				default:
+				}
+			}
+			if earlier == nil {
+				size = 0
+			}
+			for _, e := range entries {
+				size += e.Size() + mostBytes/mostEntries
+			}
+			return send(ctx, waiting, append(earlier, entries...))
+		})
+	}()
+	var err error
+	for entries := range waiting {
+		if err == nil && len(entries) > 0 {
+			if err = take(entries); err != nil {
+				stop(err)
+			}
+		}
+	}
+	if upErr := <-ended; err == nil {
+		return upErr
+	}
+	return err
+}
+
+func errDiverged(name string) error {
+	return fmt.Errorf("stage %s printed other output when it was given the same input again, so gems cannot tell where to carry on; "+
+		"if only the content of its items varies, set repeatable: false and start the pipeline again", name)
+}

@@ -1,0 +1,242 @@
+package pipeline
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/gems-archive/gems/client"
+	"github.com/gems-archive/gems/internal/stream/stage"
+)
+
+var (
+	errRangeEnded = errors.New("the range has ended")
+	errSpellEnded = errors.New("the trigger's time is up")
+	errTriggered  = errors.New("the trigger has fired")
+)
+
+// source is the flow of the pipeline's stream or collection.
+func (r *run) source(ctx context.Context, from mark, emit emitFunc) error {
+	if r.Spec.Source.Stream != "" {
+		return r.triggered(ctx, from, emit)
+	}
+	for ; from.Part < len(r.Streams)+len(r.Files); from = (mark{Part: from.Part + 1}) {
+		var err error
+		if len(r.Files) > 0 {
+			err = r.file(ctx, from, emit)
+		} else {
+			err = r.stream(ctx, from, r.Spec.Source.View, emit)
+		}
+		if err == nil {
+			err = emit([]entry{{Item: stage.Item{Landmark: true}, tick: true, after: mark{Part: from.Part + 1}}})
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// triggered is the flow of one stream. With a trigger, it turns between looking for the condition and letting records in.
+func (r *run) triggered(ctx context.Context, at mark, emit emitFunc) error {
+	trigger := r.Spec.Trigger
+	for {
+		if trigger != nil && at.Until.IsZero() {
+			err := r.subscribe(ctx, at, client.View{Where: trigger.When}, nil, func(d *client.StreamDelivery, records []client.Record) error {
+				if len(records) == 0 {
+					return emit([]entry{{tick: true, after: mark{At: d.Next}}})
+				}
+				const forGood = 200 * 365 * 24 * time.Hour
+				at = mark{At: client.Cursor{Stream: d.Next.Stream, Position: records[0].Position}, Until: records[0].Time.Add(cmp.Or(time.Duration(trigger.For), forGood))}
+				return errTriggered
+			})
+			if !errors.Is(err, errTriggered) {
+				return err
+			}
+		}
+		err := r.stream(ctx, at, r.Spec.Source.View, emit)
+		if !errors.Is(err, errSpellEnded) {
+			return err
+		}
+		// A view may have passed over the first records after the spell, which can fire the trigger again.
+		next, err := r.locate(ctx, r.Streams[0].Name, at.Until)
+		if at = (mark{At: next}); err == nil {
+			err = emit([]entry{{Item: stage.Item{Landmark: true}, tick: true, after: at}})
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+// locate returns the place of the first record that is not older than t.
+func (r *run) locate(ctx context.Context, name client.Path, t time.Time) (at client.Cursor, err error) {
+	err = r.svc.Subscribe(ctx, client.SubscribeRequest{Name: name, From: client.Start{Kind: client.FromTime, Time: t}}, func(d client.StreamDelivery) error {
+		at = d.Next
+		return errRangeEnded
+	})
+	if errors.Is(err, errRangeEnded) {
+		err = nil
+	}
+	return at, err
+}
+
+func (r *run) stream(ctx context.Context, at mark, view client.View, emit emitFunc) error {
+	name, whole := r.Streams[at.Part].Name, r.Spec.Source.Stream == ""
+	return r.subscribe(ctx, at, view, r.Spec.Quality, func(d *client.StreamDelivery, records []client.Record) (err error) {
+		if d.Notice != "" {
+			r.log.note("source", d.Notice)
+		}
+		entries := make([]entry, 0, max(len(records), 1))
+		for _, record := range records {
+			e := entry{Item: stage.Item{Name: record.Name, Data: record.Data, Landmark: record.Landmark}, after: at, from: name, position: record.Position}
+			if e.after.At = d.After(record); whole {
+				e.Name, e.Landmark = string(name), false
+			}
+			if record.File != nil && len(record.Data) == 0 && !record.Reduced {
+				if e.Large, err = r.load(ctx, *record.File); err != nil {
+					return err
+				}
+			}
+			entries = append(entries, e)
+		}
+		if len(entries) == 0 {
+			entries = append(entries, entry{tick: true, after: mark{Part: at.Part, At: d.Next, Until: at.Until}})
+		}
+		return emit(entries)
+	})
+}
+
+// subscribe reads a Range from a mark on, and returns errSpellEnded at the mark's Until.
+// take gets no records only when the delivery's Next is a place to resume from.
+func (r *run) subscribe(ctx context.Context, at mark, view client.View, q *client.Quality, take func(*client.StreamDelivery, []client.Record) error) error {
+	part := r.Streams[at.Part]
+	req := client.SubscribeRequest{Name: part.Name, Resume: new(cmp.Or(at.At, part.From)), View: view, Quality: q}
+	if at.At.Stream == "" && !part.Since.IsZero() {
+		req.Resume, req.From = nil, client.Start{Kind: client.FromTime, Time: part.Since}
+	}
+	beyond := func(position int64, t time.Time) error {
+		switch to := part.To; {
+		case to != nil && (to.Kind == client.FromPosition && position >= to.Position || to.Kind == client.FromTime && !t.Before(to.Time)):
+			return errRangeEnded
+		case !at.Until.IsZero() && !t.Before(at.Until):
+			return errSpellEnded
+		}
+		return nil
+	}
+	for {
+		err := r.svc.Subscribe(ctx, req, func(d client.StreamDelivery) (end error) {
+			var records []client.Record
+			for record := range d.Batch.Records() {
+				if end = beyond(record.Position, record.Time); end != nil {
+					break
+				}
+				if !record.Time.Before(part.Since) || view.Window > 0 {
+					records = append(records, record)
+				}
+			}
+			if end == nil {
+				end = beyond(d.Next.Position, d.Settled)
+			}
+			if req.Resume = &d.Next; len(records) > 0 || end == nil {
+				return cmp.Or(take(&d, records), end)
+			}
+			return end
+		})
+		if errors.Is(err, errRangeEnded) {
+			return nil
+		}
+		// The stream is being opened again.
+		if client.CodeOf(err) != client.CodeBusy || err == nil {
+			return err
+		}
+		if _, err := pause(ctx, time.Second, nil); err != nil {
+			return err
+		}
+	}
+}
+
+// load reads a record that is too large to be delivered.
+func (r *run) load(ctx context.Context, file client.RecordFile) (*io.SectionReader, error) {
+	found, err := r.svc.Where(ctx, client.WhereRequest{Path: file.Path})
+	if err != nil || found.SHA256 != file.SHA256 {
+		return nil, cmp.Or(err, fmt.Errorf("%q is no longer the file that was published; put that back", file.Path))
+	}
+	item, err := fetch(ctx, r.svc, r.scratch, client.Pin{ID: found.ID, Path: file.Path, Size: file.Size})
+	return item.Open(), err
+}
+
+// file is the flow of one file of a collection: an item, or its lines.
+func (r *run) file(ctx context.Context, from mark, emit emitFunc) error {
+	pin := r.Files[from.Part]
+	item, err := fetch(ctx, r.svc, r.scratch, pin)
+	if err != nil {
+		return err
+	}
+	// It is named as it lies below the folder that the pipeline names.
+	item.Name, item.Landmark = string(pin.Path), true
+	for _, folder := range r.Spec.Source.Files {
+		if below, ok := pin.Path.Below(folder); ok {
+			item.Name = cmp.Or(string(below), pin.Path.Base())
+			break
+		}
+	}
+	if r.Format == client.FormatBytes {
+		return emit([]entry{{Item: item, after: mark{Part: from.Part + 1}, from: pin.Path}})
+	}
+	var count int64
+	lines, end := stage.Lines(item.Name, r.Format, func(items []stage.Item) error {
+		var entries []entry
+		for _, line := range items {
+			if count++; count > from.Done.Count {
+				entries = append(entries, entry{Item: line, after: mark{Part: from.Part, Done: tally{Count: count}}, from: pin.Path, position: count - 1})
+			}
+		}
+		return emit(entries)
+	})
+	if _, err = io.Copy(lines, item.Open()); err == nil {
+		err = end()
+	}
+	if failure, ok := errors.AsType[*stage.Failure](err); ok && failure.Stage == "source" {
+		return fmt.Errorf("read %q: %s", pin.Path, failure.Reason)
+	}
+	return err
+}
+
+type memoryFile []byte
+
+func (m memoryFile) WriteAt(p []byte, at int64) (int, error) {
+	if at+int64(len(p)) > int64(len(m)) {
+		return 0, io.ErrShortWrite
+	}
+	return copy(m[at:], p), nil
+}
+
+func fetch(ctx context.Context, svc client.Service, scratch stage.Scratch, pin client.Pin) (item stage.Item, err error) {
+	var into io.WriterAt
+	if pin.Size > stage.InMemory {
+		file, err := scratch.File()
+		if err != nil {
+			return item, err
+		}
+		into, item.Large = file, io.NewSectionReader(file, 0, pin.Size)
+	} else if item.Data = make([]byte, pin.Size); pin.Size == 0 {
+		return item, nil
+	} else {
+		into = memoryFile(item.Data)
+	}
+	return item, svc.Fetch(ctx, client.FetchRequest{Files: []client.Wanted{{ID: pin.ID}}}, func(pieces []client.Piece) error {
+		for _, piece := range pieces {
+			if piece.Lost != "" {
+				return fmt.Errorf("%q cannot be read now; see `gemsctl status`, and then resume the pipeline", pin.Path)
+			}
+			if _, err := into.WriteAt(piece.Data, piece.Offset); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
