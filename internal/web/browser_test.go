@@ -96,7 +96,7 @@ func (b tab) enter(selector, text string) {
 	b.do(chromedp.KeyEvent(text + kb.Enter))
 }
 
-// networked has links and streams that a test on one host could not have.
+// networked has links, streams and pipelines that a test on one host could not have.
 type networked struct{ *engine.Engine }
 
 func (networked) Links(context.Context) (client.LinkMap, error) {
@@ -119,6 +119,14 @@ func (networked) Streams(context.Context, client.StreamsRequest) ([]client.Strea
 	return []client.Stream{
 		{Name: "live/detector", Format: client.FormatJSON, Records: 1204551, Bytes: 3e8, Last: time.Now(), Unsealed: waiting, Publishers: 1, Mirrors: []string{"rack1"}},
 		{Name: "live/" + markup, Format: client.FormatLines, Trouble: markup},
+	}, nil
+}
+
+func (networked) Pipelines(context.Context, client.PipelinesRequest) ([]client.Pipeline, error) {
+	spec := client.PipelineSpec{Name: "peaks", Source: client.PipelineSource{Stream: "live/detector"}, Stages: []client.Stage{{Name: "filter"}, {Name: "fit"}}, Output: "live/peaks"}
+	return []client.Pipeline{
+		{PipelineSpec: spec, ID: "a", Owner: "ann", State: client.PipelineRunning, Started: time.Now(), Written: 5210, Hosts: map[string]string{"fit": "rack1"}},
+		{PipelineSpec: spec, ID: "b", Owner: "bob", State: client.PipelineFailed, Started: time.Now(), Ended: time.Now(), SetAside: 2, Trouble: markup},
 	}, nil
 }
 
@@ -207,7 +215,8 @@ func TestInABrowser(t *testing.T) {
 		}
 		b.until(`!document.querySelector("[onerror]") && performance.getEntriesByType("resource").every(r => r.name.startsWith(origin + "/"))`)
 	}
-	b.open("/")
+	b.open("/streams")
+	b.shows("fit on rack1")
 	_, err = chromedp.Call(b.ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: "dark"}}})
 	must(t, err)
 	b.until(`parseInt(getComputedStyle(document.body).backgroundColor.slice(4)) < 50`)
@@ -217,7 +226,7 @@ func TestInABrowser(t *testing.T) {
 	b.run(`window.reach = fetch; fetch = () => Promise.reject(new TypeError()); schedule(0)`)
 	b.shows("gemsd does not answer")
 	l.revoke("boss")
-	b.run(`fetch = reach; schedule(0)`)
+	b.until(`(fetch = window.reach ?? fetch, schedule(0), true)`)
 	b.shows("Paste your token")
 }
 

@@ -19,8 +19,7 @@ type linkMap struct {
 	client.LinkMap
 	Places []place
 	Arrows []arrow
-	// Omitted counts the links that the table leaves out.
-	Omitted int
+	Listed shortlist[client.Link]
 }
 
 type place struct {
@@ -37,14 +36,8 @@ type arrow struct {
 func (d *dashboard) links(v *visit) (page, error) {
 	links, err := d.svc.Links(v.ctx)
 	m := drawLinks(links)
-	// Those that are down matter most, and must not be among the omitted.
-	m.Links = slices.Concat(onlyLinks(links.Links, true), onlyLinks(links.Links, false))
-	m.Links, m.Trunks, m.Omitted = firstRows(m.Links), firstRows(m.Trunks), max(len(m.Links)-maxRows, 0)
+	m.Listed, m.Trunks = worstFirst(links.Links, func(l client.Link) bool { return l.Down }), firstRows(m.Trunks)
 	return page{Name: "links", Section: "links", Title: "Links", Refresh: steadily, Data: m}, err
-}
-
-func onlyLinks(links []client.Link, down bool) []client.Link {
-	return slices.DeleteFunc(slices.Clone(links), func(l client.Link) bool { return l.Down != down })
 }
 
 func drawLinks(links client.LinkMap) linkMap {

@@ -179,14 +179,14 @@ func speed(bytesPerSecond float64) string { return present.Size(int64(bytesPerSe
 
 func stamp(t time.Time) string { return t.Local().Format("2006-01-02 15:04 MST") }
 
-// tone is the colour for the state of a file, a copy, a store, a node or a request.
+// tone is the colour for the state of a file, a copy, a store, a node, a pipeline or a request.
 func tone(state any) string {
 	switch fmt.Sprint(state) {
 	case "healthy", "good", "ok", "up", "running", "done":
 		return "good"
 	case "unavailable", "unreachable", "corrupt", "unreadable", "down", "failed":
 		return "bad"
-	case "evicted", "drained", "invited", "working":
+	case "evicted", "drained", "invited", "working", "waiting":
 		return "calm"
 	}
 	return "warn"

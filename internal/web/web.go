@@ -3,6 +3,7 @@
 package web
 
 import (
+	"cmp"
 	"context"
 	"embed"
 	"errors"
@@ -59,8 +60,10 @@ func (d *dashboard) route() {
 		}
 		http.ServeFileFS(w, r, embedded, "assets/"+r.PathValue("name"))
 	})
-	// Browsers ask for it unbidden, which would count as a failed login.
-	d.handle("GET /favicon.ico", http.NotFound)
+	// Browsers ask for these unbidden, which would count as failed logins.
+	for _, name := range []string{"favicon.ico", "apple-touch-icon.png", "apple-touch-icon-precomposed.png"} {
+		d.handle("GET /"+name, http.NotFound)
+	}
 }
 
 // handle puts the same defences before every route.
@@ -141,7 +144,7 @@ func (d *dashboard) showing(show func(*visit) (page, error)) http.HandlerFunc {
 			return err
 		})
 		if errors.Is(err, errPending) {
-			p, err = page{Name: "pending", Title: "Working it out", Refresh: soon}, nil
+			p, err = page{Name: "pending", Section: cmp.Or(v.URL.Path[1:], "overview"), Title: "Working it out", Refresh: soon}, nil
 		}
 		switch p.Token = v.token; {
 		case err != nil:
