@@ -15,7 +15,7 @@ var ErrLogChanged = errors.New("the live log has lost messages, or another gemsd
 type Logs interface {
 	// Open finds a log, or returns ErrNoLog.
 	Open(ctx context.Context, name string) (Log, Extent, error)
-	// Create makes an empty log, in place of any of that name, whose first message will follow number last.
+	// Create makes an empty log whose first message will follow number last.
 	Create(ctx context.Context, name string, last uint64) (Log, error)
 	// Delete removes a log, if there is one.
 	Delete(ctx context.Context, name string) error

@@ -24,6 +24,11 @@ func (k *Keeper) Change(ctx context.Context, req client.StreamRequest) (client.S
 	case missing && req.Action == client.StreamSet && req.DryRun:
 		d, err := define(req.Name, req.Format, k.shelf.Now()).with(req)
 		return d.describe(), err
+	case err == nil && req.Action == client.StreamSet && req.DryRun:
+		now := s.Describe()
+		d, err := s.definition().with(req)
+		now.Meta, now.Sealing, now.Mirrors = d.Meta, d.Sealing, d.Mirrors
+		return now, err
 	case req.Action == client.StreamSet && !req.DryRun:
 		s, err = k.ensure(ctx, req)
 	case err != nil || req.DryRun:
@@ -176,9 +181,12 @@ func (s Shelf) Restore(ctx context.Context) (notes []string, _ error) {
 			notes = append(notes, fmt.Sprintf("Stream %q was not restored, as there are %d already.", name, MaxStreams))
 		default:
 			summary := f.summary()
-			known[name] = summary
-			if old.ID == summary.ID {
-				summary.Records = max(summary.Records, old.Records)
+			known[name] = old
+			if old.ID == summary.ID && old.Records > summary.Records {
+				summary = old
+			}
+			if !summary.Closed {
+				summary.Trouble = "its live log may hold more records, which are counted once gemsd runs"
 			}
 			if err := s.save(ctx, summary, &f); err != nil {
 				return notes, err

@@ -6,6 +6,7 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/gems-archive/gems/client"
+	"github.com/gems-archive/gems/internal/blob"
 )
 
 const (
@@ -20,10 +21,12 @@ const (
 type cutter struct {
 	def  *definition
 	size int64
-	// data holds the bytes of every file, the open one's from start on.
-	data  []byte
-	start int
-	open  index
+	// end is as far as it will be fed.
+	end point
+	// data is the open file's bytes, at the start of what is free of the last of the buffers.
+	data    []byte
+	buffers []*blob.Buffer
+	open    index
 	// weight is about the size of the open index.
 	weight int
 	at     point
@@ -33,26 +36,44 @@ type cutter struct {
 	// cutAt is where the last finished file ends, which is in or right after cutIn.
 	cutAt point
 	cutIn *message
-	// indexed is the size of the finished indexes, and seen has every message so far without its records.
-	indexed int
+	// written is the size of the finished files, and seen has every message so far without its records.
+	written int
 	seen    []message
 	current *message
 }
 
 type segment struct {
 	index
-	from, to int
-	last     time.Time
+	data []byte
+	last time.Time
 }
 
-func (c *cutter) enough() bool {
-	return len(c.done) >= roundFiles || c.start+c.indexed >= roundBytes
+func (c *cutter) enough() bool { return len(c.done) >= roundFiles || c.written >= roundBytes }
+
+// spent reports whether, after a cut, the rest is too little for another by size.
+func (c *cutter) spent() bool {
+	return len(c.done) > 0 && !c.def.Sealing.AtLandmarks && c.end.Filed-c.cutAt.Filed <= c.size
+}
+
+// begin opens a file at a record.
+func (c *cutter) begin(r *client.Record) {
+	c.open.First, c.open.Time, c.last = r.Position, r.Time, r.Time
+	if left := c.end.Filed - c.at.Filed; int64(cap(c.data)) < min(c.size, left) {
+		buffer := blob.NewBuffer(int(min(max(c.size, blob.TargetSize), left)))
+		c.data, c.buffers = buffer.Data[:0], append(c.buffers, buffer)
+	}
+}
+
+func (c *cutter) release() {
+	for _, buffer := range c.buffers {
+		buffer.Release()
+	}
 }
 
 // add takes the records of the next message, unless there are enough files.
 func (c *cutter) add(m *message) {
 	// Cutting between two messages leaves no rest for the index to carry.
-	if length := m.To.Filed - m.From.Filed; !c.def.Sealing.AtLandmarks && length <= c.size && int64(len(c.data)-c.start)+length > c.size {
+	if length := m.To.Filed - m.From.Filed; !c.def.Sealing.AtLandmarks && length <= c.size && int64(len(c.data))+length > c.size {
 		c.cut()
 	}
 	if c.enough() {
@@ -73,14 +94,14 @@ func (c *cutter) add(m *message) {
 func (c *cutter) record(r *client.Record) {
 	after := c.at
 	after.pass(r, c.def.Format)
-	if int64(len(c.data)-c.start)+after.Filed-c.at.Filed > c.size || c.weight >= indexBytes {
+	if int64(len(c.data))+after.Filed-c.at.Filed > c.size || c.weight >= indexBytes {
 		if c.cut(); c.enough() {
 			return
 		}
 	}
 	x := &c.open
 	if len(x.Times) == 0 {
-		x.First, x.Time, c.last = r.Position, r.Time, r.Time
+		c.begin(r)
 	}
 	if len(x.Times) == 0 || !r.Time.Equal(c.last) {
 		x.Times, c.last, c.weight = append(x.Times, [2]int64{0, int64(r.Time.Sub(c.last))}), r.Time, c.weight+runBytes
@@ -114,9 +135,10 @@ func (c *cutter) cut() {
 
 func (c *cutter) finish() {
 	x := c.open
-	x.Stream, x.End, x.Size, x.CRC32C = c.def.origin(), c.at.Position, int64(len(c.data)-c.start), checksum(c.data[c.start:])
-	c.done = append(c.done, segment{x, c.start, len(c.data), c.last})
-	c.open, c.start, c.indexed, c.weight, c.cutAt, c.cutIn = index{First: x.End}, len(c.data), c.indexed+c.weight, 0, c.at, c.current
+	x.Stream, x.End, x.Size, x.CRC32C = c.def.origin(), c.at.Position, int64(len(c.data)), checksum(c.data)
+	c.done = append(c.done, segment{x, c.data, c.last})
+	c.written, c.cutAt, c.cutIn = c.written+len(c.data)+c.weight, c.at, c.current
+	c.open, c.data, c.weight = index{First: x.End}, c.data[len(c.data):], 0
 }
 
 // flush ends the open file with all that was added. If that was only checkpoints, it makes an index of no records.
@@ -152,7 +174,7 @@ func (c *cutter) files(s *state) (data, indexes []file, _ error) {
 			return nil, nil, err
 		}
 		if indexes = append(indexes, file{indexPath(c.def.Name, g.First), append(text, '\n'), g.last}); g.Size > 0 {
-			data = append(data, file{c.def.dataPath(g.First), c.data[g.from:g.to], g.last})
+			data = append(data, file{c.def.dataPath(g.First), g.data, g.last})
 		}
 	}
 	return data, indexes, nil

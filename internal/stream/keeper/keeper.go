@@ -10,7 +10,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"reflect"
 	"slices"
@@ -188,7 +187,7 @@ func (k *Keeper) Find(ctx context.Context, name client.Path) (*Stream, error) {
 	case at.stream != nil && at.stream.ctx.Err() != nil:
 		return nil, context.Cause(at.stream.ctx)
 	case at.err != nil && client.CodeOf(at.err) != client.CodeNotFound:
-		return nil, fmt.Errorf("stream %q is out of service: %v", name, at.err)
+		return nil, client.Errorf(client.CodeBusy, "stream %q is out of service: %v", name, at.err)
 	}
 	return at.stream, at.err
 }
@@ -204,6 +203,8 @@ func (k *Keeper) Freshen(streams []client.Stream) {
 			streams[i] = at.stream.Describe()
 		case at.err != nil && !errors.Is(at.err, errReopened):
 			streams[i].Trouble, streams[i].Stalled = "it is out of service: "+at.err.Error(), true
+		default:
+			streams[i].Trouble = ""
 		}
 	}
 }

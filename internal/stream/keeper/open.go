@@ -47,8 +47,8 @@ func (k *Keeper) open(ctx context.Context, name client.Path) (_ *Stream, err err
 	if err := s.attach(ctx, noted); err != nil {
 		return nil, err
 	}
-	if changed || f.Outside != k.outside {
-		s.filed.Outside = k.outside
+	if changed || f.Outside != k.outside || s.filed.Unused {
+		s.filed.Outside, s.filed.Unused = k.outside, false
 		if err := s.save(ctx); err != nil {
 			return nil, err
 		}
@@ -77,13 +77,19 @@ func (s *Stream) attach(ctx context.Context, noted client.Stream) error {
 			return err
 		}
 	}
-	if !d.Closed && (gone || noted.ID == d.ID && s.end.Position < noted.Records) {
+	if !d.Closed && !s.filed.Unused && (gone || noted.ID == d.ID && s.end.Position < noted.Records) {
 		d.renew(s.end.Position, s.shelf.Now())
+		s.filed.Unused = true
 		why := fmt.Sprintf("its live log was missing or cut short, so it goes on from position %d under a new id", s.end.Position)
 		if err := s.redefine(ctx, d, why); err != nil {
 			return err
 		}
 		s.shelf.Log.Warn().Str("stream", string(s.name)).Msg(why)
+	}
+	if gone && !missing {
+		if err := k.logs.Delete(ctx, d.origin()); err != nil {
+			return fmt.Errorf("deleting its outdated live log: %w", err)
+		}
 	}
 	if gone {
 		if s.log, err = k.logs.Create(ctx, d.origin(), sealed); err != nil {

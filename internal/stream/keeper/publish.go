@@ -147,18 +147,29 @@ func (s *Stream) receive(ctx context.Context, c *session, next int64, feed clien
 		if err := s.await(ctx, func() bool { return c.refusals < ackRefusals }); err != nil {
 			return err
 		}
-		if err := s.room.Acquire(ctx, int64(p.weight())); err != nil {
-			return context.Cause(ctx)
+		if err := s.enqueue(ctx, p); err != nil {
+			return err
 		}
-		s.mu.Lock()
-		if s.queue, c.unsynced, c.refusals = append(s.queue, p), c.unsynced+1, c.refusals+len(p.refused); s.sessions[c.name] != c {
-			s.withdraw(c)
-		} else if s.waiting != "" {
-			s.announce()
-		}
-		s.mu.Unlock()
-		poke(s.writeWake)
 	}
+}
+
+func (s *Stream) enqueue(ctx context.Context, p *parcel) error {
+	c := p.session
+	s.mu.Lock()
+	if c.unsynced, c.refusals = c.unsynced+1, c.refusals+len(p.refused); s.waiting != "" {
+		s.announce()
+	}
+	s.mu.Unlock()
+	if err := s.room.Acquire(ctx, int64(p.weight())); err != nil {
+		return context.Cause(ctx)
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.queue = append(s.queue, p); s.sessions[c.name] != c {
+		s.withdraw(c)
+	}
+	poke(s.writeWake)
+	return nil
 }
 
 // acknowledge tells a publisher of all that is synced, and of why it has to wait.

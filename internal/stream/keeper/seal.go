@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/gems-archive/gems/client"
@@ -19,9 +18,6 @@ const (
 	// tailIdle is how long a sealed stream's last records stay in memory.
 	tailIdle = 30 * time.Second
 )
-
-// arenas saves allocating the bytes of every commit.
-var arenas = sync.Pool{New: func() any { return new([]byte) }}
 
 func (s *Stream) keepSealing() {
 	for rest := shortRest; s.ctx.Err() == nil; {
@@ -101,13 +97,11 @@ func (s *Stream) seal(ctx context.Context, all bool) (err error) {
 		return context.Cause(ctx)
 	}
 	defer s.keeper.sealing.Release(1)
-	arena := arenas.Get().(*[]byte)
-	defer arenas.Put(arena)
 	d, old := s.filed.Definition, s.filed.State
-	c := &cutter{def: &d, data: (*arena)[:0], at: old.Sealed, last: old.Last, open: index{First: old.Sealed.Position}}
+	c := &cutter{def: &d, at: old.Sealed, last: old.Last, open: index{First: old.Sealed.Position}}
 	c.size, _ = d.sealing(s.keeper.settings())
-	err = s.feed(ctx, c, all)
-	if *arena = c.data; err != nil || len(c.done) == 0 {
+	defer c.release()
+	if err := s.feed(ctx, c, all); err != nil || len(c.done) == 0 {
 		return err
 	}
 	held := publishersOf(old.Publishers)
@@ -143,11 +137,11 @@ func (s *Stream) seal(ctx context.Context, all bool) (err error) {
 // feed gives a cutter the messages that are not sealed.
 func (s *Stream) feed(ctx context.Context, c *cutter, all bool) error {
 	s.mu.Lock()
-	last, end := s.last.number, s.end
+	last := s.last.number
+	c.end = s.end
 	s.mu.Unlock()
-	c.data = slices.Grow(c.data, int(min(end.Filed-c.at.Filed, roundBytes+c.size)))
 	c.add(s.rest)
-	for next := s.rest.number + 1; next <= last && !c.enough(); {
+	for next := s.rest.number + 1; next <= last && !c.enough() && (all || !c.spent()); {
 		messages, err := s.messages(ctx, next)
 		if err != nil {
 			return err
@@ -167,7 +161,7 @@ func (s *Stream) feed(ctx context.Context, c *cutter, all bool) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if len(c.done) == 0 {
-		s.searched = end.Position
+		s.searched = c.end.Position
 	}
 	return nil
 }

@@ -39,6 +39,8 @@ type filed struct {
 	IndexSum      client.Hash `json:"index_sum"`
 	// Outside says that the live log was last seen on an outside cluster.
 	Outside bool `json:"outside,omitzero"`
+	// Unused says that the stream has had no live log under its present ID.
+	Unused bool `json:"unused,omitzero"`
 }
 
 // read returns a file's verified bytes.

@@ -24,6 +24,9 @@ import (
 // A call waits this long for its answer. The embedded server's may be behind a slow sync.
 const patienceOutside, patienceEmbedded = 10 * time.Second, 2 * time.Minute
 
+// reloadEvery is how often the embedded server is restarted for the sake of a log that it could not load.
+const reloadEvery = time.Minute
+
 var errClosed = errors.New("the live log is closed")
 
 // Logs implements stream.Logs. It starts or dials JetStream when it is first used, and again after a failure.
@@ -43,6 +46,7 @@ func New(settings config.Streams, log zerolog.Logger) *Logs {
 
 // link is one life of the connection, and of the embedded server if there is one.
 type link struct {
+	began  time.Time
 	alive  context.Context
 	fail   context.CancelCauseFunc
 	server *server.Server
@@ -95,7 +99,7 @@ func (s *Logs) connect() (_ *link, err error) {
 		s.link.close()
 		s.link = nil
 	}
-	l := &link{}
+	l := &link{began: time.Now()}
 	if l.alive, l.fail = context.WithCancelCause(context.Background()); s.embedded() {
 		err = l.embed(s.settings.Folder, s.log)
 	} else {
@@ -175,7 +179,9 @@ func (s *Logs) missing(l *link, name string) error {
 		folder := filepath.Join(s.streamsFolder(), streamName(name))
 		if blocks, _ := filepath.Glob(filepath.Join(folder, "msgs", "*.blk")); len(blocks) > 0 {
 			err := fmt.Errorf("%s cannot be loaded; make room on its disk, or if it is damaged, move it away", folder)
-			l.fail(err)
+			if time.Since(l.began) > reloadEvery {
+				l.fail(err)
+			}
 			return err
 		}
 	}
@@ -188,9 +194,6 @@ func (s *Logs) streamsFolder() string {
 
 // Create implements stream.Logs.
 func (s *Logs) Create(ctx context.Context, name string, last uint64) (stream.Log, error) {
-	if err := s.Delete(ctx, name); err != nil {
-		return nil, err
-	}
 	log := &Log{logs: s, name: name}
 	return log, s.call(ctx, func(ctx context.Context, l *link) error {
 		log.maxMessage = maxMessage(l)
