@@ -121,7 +121,8 @@ func (h *Holder) held(id string) *replica {
 func (h *Holder) newReplica(about facts, dir string) *replica {
 	r := &replica{
 		holder: h, views: h.views, dir: dir, about: about, visited: time.Now(),
-		files: map[client.Hash]*kept{}, readers: map[*reader]struct{}{}, changed: make(chan struct{}),
+		files: map[client.Hash]*kept{}, successors: map[client.Hash]client.RecordFile{},
+		readers: map[*reader]struct{}{}, changed: make(chan struct{}),
 	}
 	r.life, r.end = context.WithCancelCause(h.life)
 	return r

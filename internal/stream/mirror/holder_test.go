@@ -2,6 +2,7 @@ package mirror
 
 import (
 	"bytes"
+	"errors"
 	"math/rand/v2"
 	"os"
 	"strings"
@@ -188,4 +189,33 @@ func TestANewRuleClearsANode(t *testing.T) {
 	if size, _ := onDisk(dir, segmentSuffix); size > 0 {
 		t.Error("it has pulled the stream again")
 	}
+}
+
+func TestFilesAreFetchedALittleAhead(t *testing.T) {
+	g := newRig(t, "far")
+	for i := range byte(8) {
+		g.src.Append(client.Record{Data: storetest.Data(client.MaxInline+1, i)})
+	}
+	r, err := g.start("far", t.TempDir(), roomy).replicaOf(facts{Name: name, ID: name})
+	storetest.Must(t, err)
+	g.origin.Load().lease("far", name, time.Now().Add(time.Hour))
+	r.locked(func() { r.sessions, r.whole = 1, 1 })
+	var files []client.RecordFile
+	g.eventually("the records are there", func() bool {
+		return errors.Is(r.Read(t.Context(), int64(len(files)), func(b client.Batch) error {
+			for record := range b.Records() {
+				files = append(files, *record.File)
+			}
+			if len(files) == 8 {
+				return errCounted
+			}
+			return nil
+		}), errCounted)
+	})
+	_, err = r.Load(t.Context(), files[0])
+	storetest.Must(t, err)
+	g.eventually("the next are there", func() (there bool) {
+		r.locked(func() { there = len(r.files) == 1+filesAhead && r.files[files[filesAhead].SHA256] != nil })
+		return there
+	})
 }

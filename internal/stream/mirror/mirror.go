@@ -21,8 +21,8 @@ const (
 	factsFile = "mirror.json"
 	// syncEvery is how often a mirror syncs what has arrived.
 	syncEvery = 100 * time.Millisecond
-	// mirrorRest is how long a mirror waits after it has been refused, or has had no room.
-	mirrorRest = time.Second
+	// A mirror that has been refused, or has had no room, waits for a time between these.
+	mirrorRest, longestMirrorRest = time.Second, 30 * time.Second
 )
 
 // setMirror makes the copy a mirror, or no longer one. The lock is held.
@@ -51,28 +51,50 @@ func (r *replica) reach(position int64, end func(*segment) int64) int64 {
 	return position
 }
 
+// mirrorPlace is a mirror's reader, and the rest that it takes after a failure.
+type mirrorPlace struct {
+	reader
+	refused time.Time
+	rest    time.Duration
+	// sealed is how far gemsd had sealed then. More may have made room.
+	sealed int64
+}
+
+// refuse makes each rest longer, since every try sends some records over the link.
+func (at *mirrorPlace) refuse(r *replica, err error) {
+	at.refused, at.rest, at.sealed = time.Now(), min(max(2*at.rest, mirrorRest), longestMirrorRest), r.about.Sealed
+	r.trouble = err.Error()
+}
+
+// wantUnsealed needs the lock.
+func (r *replica) wantUnsealed(at *mirrorPlace) {
+	if lacks := r.reach(r.about.Sealed, func(s *segment) int64 { return s.end }); lacks != at.position {
+		at.position, at.waiting = lacks, time.Time{}
+	}
+	if r.life.Err() != nil || time.Since(at.refused) < at.rest && at.sealed == r.about.Sealed {
+		return
+	}
+	if at.position >= r.about.Records {
+		if r.trouble, at.rest = "", 0; r.about.Closed {
+			return
+		}
+	}
+	// `stream ls` shows a node that is cut off as down.
+	if err := r.want(&at.reader); err != nil && !errors.Is(err, errCutOff) {
+		at.refuse(r, err)
+	}
+}
+
 // keepUp wants the first unsealed record that the copy lacks, and syncs those that it has.
 func (r *replica) keepUp(ctx context.Context) {
 	var saved facts
-	var rd reader
-	for rest := syncEvery; ; rest = syncEvery {
-		var err error
-		r.locked(func() {
-			if lacks := r.reach(r.about.Sealed, func(s *segment) int64 { return s.end }); lacks != rd.position {
-				rd.position, rd.waiting = lacks, time.Time{}
-			}
-			if ctx.Err() == nil && (!r.about.Closed || rd.position < r.about.Records) {
-				err = r.want(&rd)
-			}
-		})
-		if errors.Is(err, errCutOff) {
-			err = nil // `stream ls` shows that the node is down
+	var at mirrorPlace
+	for {
+		r.locked(func() { r.wantUnsealed(&at) })
+		if err := r.sync(&saved); err != nil {
+			r.locked(func() { at.refuse(r, err) })
 		}
-		if err = cmp.Or(r.sync(&saved), err); err != nil {
-			rest = mirrorRest
-			r.locked(func() { r.trouble = err.Error() })
-		}
-		if !sleep(ctx, rest) {
+		if !sleep(ctx, syncEvery) {
 			break
 		}
 	}

@@ -24,7 +24,8 @@ type pull struct {
 	// into is the segment that it is filling.
 	into *segment
 	// It goes on while a reader is between behind and next, which is within about two segments.
-	behind int64
+	behind   int64
+	lastFile client.Hash
 	// refusal is why it ended, if trying again would not help.
 	refusal error
 	ended   time.Time
@@ -149,6 +150,7 @@ func (r *replica) store(p *pull, b client.Batch) error {
 		r.segments, p.into = slices.Insert(r.segments, at, s), s
 	}
 	s.count(b)
+	r.noteFiles(p, b)
 	r.holder.used.Add(int64(len(frame)))
 	p.next, r.about.Records, r.trouble = b.End(), max(r.about.Records, b.End()), ""
 	if p.next == limit {

@@ -33,8 +33,10 @@ type replica struct {
 	// segments are in order, and do not overlap.
 	segments []*segment
 	files    map[client.Hash]*kept
-	pulls    []*pull
-	readers  map[*reader]struct{}
+	// successors has the file that follows each, until that is loaded.
+	successors map[client.Hash]client.RecordFile
+	pulls      []*pull
+	readers    map[*reader]struct{}
 	// sessions counts the subscribers, whole those with no view, and visited is when the last came or went.
 	sessions, whole int
 	visited         time.Time
