@@ -5,8 +5,6 @@ import (
 	"errors"
 	"io"
 	"net/http"
-	"net/url"
-	"slices"
 	"strconv"
 	"time"
 
@@ -41,14 +39,7 @@ func (f *oneFile) Next() (client.FileInfo, error) {
 
 func (f *oneFile) Finish() (client.Trailer, error) { return f.trailer, nil }
 
-// uploadOption is a query parameter of an upload.
-type uploadOption struct {
-	name, about string
-	schema      object
-	read        func(f *oneFile, values []string) error
-}
-
-var uploadOptions = []uploadOption{
+var uploadOptions = []option[oneFile]{
 	{"replace", "Keep other content at the path as a version.", object{"type": "boolean"}, func(f *oneFile, values []string) (err error) {
 		f.opts.Replace, err = strconv.ParseBool(cmp.Or(values[0], "true"))
 		return err
@@ -87,18 +78,8 @@ func upload(x *exchange, svc client.Service) error {
 	}
 	f := &oneFile{Reader: x, opts: client.PutOptions{Root: path}}
 	f.info = client.FileInfo{Path: path, Kind: client.KindFile, Size: x.request.ContentLength, Mode: 0o644, UID: nobody, GID: nobody, MTime: time.Now()}
-	query, err := url.ParseQuery(x.request.URL.RawQuery)
-	if err != nil {
-		return client.Errorf(client.CodeUsage, "the query is not valid: %v", err)
-	}
-	for name, values := range query {
-		at := slices.IndexFunc(uploadOptions, func(o uploadOption) bool { return o.name == name })
-		if at < 0 {
-			return client.Errorf(client.CodeUsage, "an upload has no option %.40q; see %s", name, documentPath)
-		}
-		if err := uploadOptions[at].read(f, values); err != nil {
-			return client.Errorf(client.CodeUsage, "option %s: %.200v", name, err)
-		}
+	if err := readOptions(x, uploadOptions, f); err != nil {
+		return err
 	}
 	reply, err := svc.Put(x.ctx, f.opts, f, client.NoProgress)
 	if err != nil {

@@ -53,21 +53,31 @@ func openAPI(operations []operation) object {
 			"responses":   object{"200": asJSON("Done.", op.reply), "default": failure},
 		}}
 	}
-	var options []object
-	for _, o := range uploadOptions {
-		options = append(options, object{"name": o.name, "in": "query", "description": o.about, "schema": o.schema})
-	}
+	inPath := []object{{"name": "path", "in": "path", "required": true, "description": "Its slashes may be escaped or not.", "schema": object{"type": "string"}}}
 	bytes, putReply := object{"application/octet-stream": object{}}, reflect.TypeFor[client.PutReply]()
 	paths[filesPrefix+"{path}"] = object{
-		"parameters": []object{{"name": "path", "in": "path", "required": true, "description": "Its slashes may be escaped or not.", "schema": object{"type": "string"}}},
+		"parameters": inPath,
 		"put": object{
-			"operationId": "Put", "description": "Stores one file. It needs a Content-Length.", "parameters": options,
+			"operationId": "Put", "description": "Stores one file. It needs a Content-Length.", "parameters": describeOptions(uploadOptions),
 			"requestBody": object{"content": bytes},
 			"responses":   object{"200": asJSON("Stored.", putReply), "409": asJSON("Not stored, for the reason in failed or stopped.", putReply), "default": failure},
 		},
 		"get": object{
 			"operationId": "Fetch", "description": "Returns one file, verified. The ETag is its SHA-256. A reply that falls short of its Content-Length has failed.",
 			"responses": object{"200": object{"description": "The file.", "content": bytes}, "default": failure},
+		},
+	}
+	published := reflect.TypeFor[publishReply]()
+	paths[streamsPrefix+"{path}"] = object{
+		"parameters": inPath,
+		"post": object{
+			"operationId": "Publish", "description": "Adds the body's records to a stream, and replies once they are synced.", "parameters": describeOptions(publishOptions),
+			"requestBody": object{"content": bytes},
+			"responses":   object{"200": asJSON("Acknowledged.", published), "409": asJSON("Acknowledged, but for the records in refused.", published), "default": failure},
+		},
+		"get": object{
+			"operationId": "Subscribe", "description": "Returns a stream's records, each as a line of JSON. A failure part-way cuts the reply short.", "parameters": describeOptions(subscribeOptions),
+			"responses": object{"200": object{"description": "The records.", "content": object{linesType: object{}}}, "default": failure},
 		},
 	}
 	return object{

@@ -33,6 +33,7 @@ func ServeTLS(ctx context.Context, listener *net.TCPListener, svc Guarded, cert 
 	s.limits = &limits
 	s.route(svc)
 	s.routeFiles(svc)
+	s.routePlainStreams(svc)
 	s.routeDocument()
 	g := &gate{server: s, svc: svc, open: http.NewServeMux(), failed: failures{limits: limits, left: map[netip.Prefix]*rate.Limiter{}}}
 	for _, mount := range mounts {
@@ -86,7 +87,7 @@ func (g *gate) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if !strings.EqualFold(scheme, "Bearer") {
 		token = ""
 	}
-	transfer := slices.Contains(transferCalls, r.URL.Path) || strings.HasPrefix(r.URL.Path, filesPrefix)
+	transfer := slices.Contains(transferCalls, r.URL.Path) || strings.HasPrefix(r.URL.Path, filesPrefix) || strings.HasPrefix(r.URL.Path, streamsPrefix)
 	ctx, leave, err := g.admit(r.Context(), Credential{token, r.RemoteAddr}, transfer)
 	if err != nil {
 		if client.CodeOf(err) != client.CodeBusy {

@@ -13,8 +13,8 @@ import (
 // files that are still in the socket. Reaching their end cancels it sooner.
 const putDrainWait = time.Second
 
-// source is the client.Source of a Put, read from the call's frames.
-type source struct {
+// putSource is the client.Source of a Put, read from the call's frames.
+type putSource struct {
 	call    *call
 	info    client.FileInfo
 	trailer client.Trailer
@@ -26,7 +26,7 @@ type source struct {
 	err error
 }
 
-func (s *source) Next() (client.FileInfo, error) {
+func (s *putSource) Next() (client.FileInfo, error) {
 	if _, err := s.Finish(); err != nil {
 		return client.FileInfo{}, err
 	}
@@ -36,7 +36,7 @@ func (s *source) Next() (client.FileInfo, error) {
 	return s.info, nil
 }
 
-func (s *source) Read(p []byte) (int, error) {
+func (s *putSource) Read(p []byte) (int, error) {
 	for s.err == nil && s.inFile && s.call.in.Left() == 0 {
 		s.advance()
 	}
@@ -53,7 +53,7 @@ func (s *source) Read(p []byte) (int, error) {
 	return n, s.err
 }
 
-func (s *source) Finish() (client.Trailer, error) {
+func (s *putSource) Finish() (client.Trailer, error) {
 	for s.err == nil && s.inFile {
 		s.advance()
 	}
@@ -61,7 +61,7 @@ func (s *source) Finish() (client.Trailer, error) {
 }
 
 // advance takes in the next frame.
-func (s *source) advance() {
+func (s *putSource) advance() {
 	kind, err := s.call.in.Next()
 	if err == nil {
 		err = s.apply(kind)
@@ -71,7 +71,7 @@ func (s *source) advance() {
 	}
 }
 
-func (s *source) apply(kind wire.Kind) error {
+func (s *putSource) apply(kind wire.Kind) error {
 	in := s.call.in
 	switch {
 	case kind == wire.KindFile && !s.inFile:
