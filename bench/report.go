@@ -31,7 +31,7 @@ const (
 	unitRate    unit = "files/s"
 	unitMillis  unit = "ms"
 	unitPercent unit = "%"
-	unitCount   unit = "open"
+	unitCount   unit = "at once"
 	// unitGrowth is the time for ten times the work.
 	unitGrowth unit = "× the time"
 )

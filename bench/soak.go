@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log"
 	"math/rand/v2"
 	"net"
 	"os"
@@ -37,7 +38,7 @@ type soak struct {
 	// life keeps gemsd from being replaced while it is measured.
 	life sync.Mutex
 
-	commands, killedCommands, failedCommands, outages, killedDaemons atomic.Int64
+	commands, killedCommands, failedCommands, unexcused, outages, killedDaemons atomic.Int64
 }
 
 func (b *bench) soak(ctx context.Context, a *arena) (err error) {
@@ -53,6 +54,9 @@ func (b *bench) soak(ctx context.Context, a *arena) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, s.stop()) }()
+	if err := run(s.command(ctx, "stream", "create", soakStreamName, "--seal-after", "20s")); err != nil {
+		return err
+	}
 	watch, err := s.newWatch(ctx, address)
 	if err != nil {
 		return err
@@ -74,7 +78,8 @@ func (b *bench) soak(ctx context.Context, a *arena) (err error) {
 	}
 	every(1, time.Second, files.step)
 	every(2, time.Second, stream.step)
-	every(3, min(b.soakFor/30, 30*time.Second), func(ctx context.Context, random *rand.Rand) error {
+	every(3, min(b.soakFor/30, 30*time.Second), func(_ context.Context, random *rand.Rand) error {
+		// The last gemsd has to outlive the loops, and so has the outer context.
 		if !spared() && (random.IntN(3) > 0 || s.killedDaemons.Load() == 0) {
 			return s.during(ctx, func() error { return s.killDaemon(ctx) })
 		}
@@ -101,7 +106,7 @@ func (b *bench) soak(ctx context.Context, a *arena) (err error) {
 		files.keptFiles(), files.acknowledged, len(stream.acknowledged)*batchRecords), Met: true})
 	b.report.note(fmt.Sprintf("The soak ran %d commands in %s. %d were killed, and %d failed during %d outages and %d kills of gemsd. One gemsd lived through %.0f%% of it.",
 		s.commands.Load(), b.soakFor, s.killedCommands.Load(), s.failedCommands.Load(), s.outages.Load(), s.killedDaemons.Load(), 100*(spareUntil-spareFrom)))
-	return nil
+	return expect("the number of commands that failed with nothing broken", s.unexcused.Load(), 0)
 }
 
 func freeAddress() (string, error) {
@@ -113,7 +118,7 @@ func freeAddress() (string, error) {
 }
 
 // attempt runs a command, and now and then kills it. It reports whether the
-// command was acknowledged. To fail when nothing was broken is an error.
+// command was acknowledged. To fail when nothing was broken fails the soak, at its end.
 func (s *soak) attempt(ctx context.Context, random *rand.Rand, prepare func(context.Context) *exec.Cmd, alsoFine ...int) (done bool, err error) {
 	const hung = 2 * time.Minute
 	limit, doomed := hung, random.IntN(killOneIn) == 0
@@ -135,7 +140,8 @@ func (s *soak) attempt(ctx context.Context, random *rand.Rand, prepare func(cont
 	case faults%2 == 1 || faults != s.faults.Load():
 		s.failedCommands.Add(1)
 	default:
-		return false, fmt.Errorf("with nothing broken: %w", err)
+		s.unexcused.Add(1)
+		log.Printf("soak: %s: with nothing broken: %q", time.Now().Format(time.TimeOnly), err)
 	}
 	return false, nil
 }
