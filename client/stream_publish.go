@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"slices"
 	"sync"
 	"time"
 )
@@ -254,6 +255,9 @@ func (p *Publisher) makeRoom(ctx context.Context, size int) error {
 		p.cut()
 		p.open.Batch.Packed = make([]byte, 0, MaxParcel)
 		p.changed.Broadcast()
+	}
+	if packed := &p.open.Batch.Packed; len(*packed)+size > cap(*packed) {
+		*packed = slices.Grow(*packed, min(len(*packed)+size, MaxParcel-len(*packed)))
 	}
 	return nil
 }

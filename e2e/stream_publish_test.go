@@ -94,6 +94,7 @@ func TestPublishNamesWhatItLeavesOutAndGoesOn(t *testing.T) {
 	l.publishFrom(nil, "other --once").exits(2).says("does not go with standard input")
 	l.publishFrom(nil, "other --file a --watch a").exits(2).says("two sources")
 	l.publishFrom(nil, "other --watch nowhere").exits(2).says("nowhere")
+	l.publishFrom(nil, "other --watch a").exits(2).says("belongs to the archive")
 	l.publishFrom(nil, "other --file nowhere --once").exits(1).says("nowhere")
 	l.run(0, "stream ls").omits("other")
 

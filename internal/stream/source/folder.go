@@ -77,10 +77,15 @@ type arrival struct {
 	modified int64
 }
 
-// Check refuses a path that is no folder.
+// Check refuses a path that is no folder, or that publishing would itself fill.
 func (f Folder) Check() error {
 	if info, err := os.Stat(f.Path); err != nil || !info.IsDir() {
 		return client.Errorf(client.CodeUsage, "cannot watch %q: %v; name a folder", f.Path, cmp.Or(errors.Unwrap(err), error(unix.ENOTDIR)))
+	}
+	for _, private := range f.Private {
+		if _, inside := client.Path(f.root()).Below(client.Path(private)); inside {
+			return client.Errorf(client.CodeUsage, "cannot watch %q: it belongs to the archive itself; name another folder", f.Path)
+		}
 	}
 	return nil
 }

@@ -96,15 +96,17 @@ func (s *splitter) split(last bool) error {
 
 // add takes data as the record at the current offset.
 func (s *splitter) add(data []byte, landmark bool) {
-	r := client.Record{Data: data, Name: s.name, Landmark: landmark}
-	size := r.PackedSize()
-	if s.size+size > client.MaxParcel/2 {
+	// The record that follows has at most MaxInline bytes in a parcel, so it still fits.
+	if s.size > client.MaxParcel/2 {
 		s.flush()
 	}
 	if s.finished != nil {
 		s.beforeLast = s.at
 	}
-	s.records, s.size = append(s.records, r), s.size+size
+	s.records = append(s.records, client.Record{})
+	r := &s.records[len(s.records)-1]
+	r.Data, r.Name, r.Landmark = data, s.name, landmark
+	s.size += r.PackedSize()
 }
 
 // addText is add for a line or JSON record, which takes length bytes of the input.

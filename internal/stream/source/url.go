@@ -45,7 +45,7 @@ func (u URL) At(address string) (URL, error) {
 	if u.address, err = url.Parse(strings.TrimSpace(address)); err != nil || u.address.Hostname() == "" || u.address.Scheme != "http" && u.address.Scheme != "https" {
 		return u, client.Errorf(client.CodeUsage, "the URL is not valid; write one such as https://buoy.example.org/latest, with any special character of a password percent-encoded")
 	}
-	if u.address.User == nil && strings.Contains(address, "@") && u.address.Port() != "" {
+	if u.address.User == nil && strings.Contains(address, "@") && strings.Contains(u.address.Host, ":") {
 		return u, client.Errorf(client.CodeUsage, "the URL has a port and then an @, which may be a password with a special character; percent-encode that, or write the @ as %%40")
 	}
 	return u, nil

@@ -105,7 +105,7 @@ func TestAKilledURLSourceGoesOnInsideABody(t *testing.T) {
 }
 
 func TestABadURLIsNotRepeated(t *testing.T) {
-	for _, address := range []string{"ftp://me:SECRET@localhost/", "http://me:SECRET/x@localhost/", "http://SECRET:12/3@localhost/", "SECRET"} {
+	for _, address := range []string{"ftp://me:SECRET@localhost/", "http://me:SECRET/x@localhost/", "http://SECRET:12/3@localhost/", "http://SECRET:#x@localhost/", "SECRET"} {
 		if _, err := (URL{}).At(address); client.CodeOf(err) != client.CodeUsage || strings.Contains(err.Error(), "SECRET") {
 			t.Errorf("%s gave %v", address, err)
 		}
