@@ -26,7 +26,7 @@ const (
 	rowQuality = "quality"
 
 	images, interestingImages = 50, 15
-	imageBytes, reducedBytes  = 400_000, 40_000
+	imageBytes, reducedBytes  = 200_000, 20_000
 	imageEvery                = 200 * time.Millisecond
 	// goalImageMillis is the bound: ten periods, or twice what one whole image takes on the narrower link.
 	goalImageMillis = 2000
@@ -80,7 +80,9 @@ func (b *bench) quality(ctx context.Context, a *arena) error {
 	if err := camera.show(ctx, viewers); err != nil {
 		return fmt.Errorf("%w\n%s", err, camera.Logs())
 	}
+	b.report.note("`quality` is the longest latency of any image, in one run.")
 	for _, v := range viewers {
+		b.progress("%s: latencies %v", v.site(), v.latencies)
 		b.report.add(rowQuality, v.result(a.name))
 	}
 	return nil
@@ -226,7 +228,7 @@ func (c *camera) receive(v *viewer, line []byte, next *int) error {
 	if !bytes.Equal(r.Bytes, want) {
 		err = fmt.Errorf("image %d has the wrong bytes", r.Position)
 	}
-	*next, v.latencies = r.Position+1, append(v.latencies, now.Sub(r.Time))
+	*next, v.latencies = r.Position+1, append(v.latencies, now.Sub(r.Time).Round(time.Millisecond))
 	return err
 }
 

@@ -24,7 +24,7 @@ const (
 	// deliveryBytes is the size from which a delivery takes no more items.
 	deliveryBytes = 1 << 20
 	// aim is the part of the bound that plans may use. The rest is for what they get wrong.
-	aim = 0.7
+	aim = 0.6
 	// noticeEvery is how often a trouble that lasts is told of.
 	noticeEvery = 30 * time.Second
 )

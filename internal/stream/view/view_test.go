@@ -8,11 +8,15 @@ import (
 	"math/rand/v2"
 	"slices"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/gems-archive/gems/client"
 	"github.com/gems-archive/gems/internal/stream"
+	"github.com/gems-archive/gems/internal/stream/quality"
 	"github.com/gems-archive/gems/internal/stream/streamtest"
 )
 
@@ -344,4 +348,31 @@ func BenchmarkViews(b *testing.B) {
 			b.ReportMetric(float64(records*b.N)/b.Elapsed().Seconds(), "records/s")
 		})
 	}
+}
+
+func TestSubscribersShareTheRunsOfOneDetector(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var runs atomic.Int64
+		s := New(Options{Prepare: func(context.Context, Command) (quality.Command, func(), error) {
+			return func(_ context.Context, item client.Record) ([]byte, error) {
+				runs.Add(1)
+				time.Sleep(time.Second)
+				return item.Data, nil
+			}, func() {}, nil
+		}})
+		src := streamtest.New("probe", client.FormatLines)
+		src.Lines("1", "0")
+		req := client.SubscribeRequest{From: fromStart, NoFollow: true, Quality: &client.Quality{Latency: client.Duration(time.Hour), Detector: []string{"cat"}}}
+		var subscribers sync.WaitGroup
+		for range 4 {
+			subscribers.Go(func() {
+				if got := texts(collect(t, s, src, req)); !slices.Equal(got, []string{"1"}) {
+					t.Errorf("got %q", got)
+				}
+			})
+		}
+		if subscribers.Wait(); runs.Load() != 2 {
+			t.Errorf("the detector ran %d times on 2 records", runs.Load())
+		}
+	})
 }
