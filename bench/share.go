@@ -25,9 +25,9 @@ const (
 
 	goalShare    = 7
 	shareReaders = 8
-	// farLink takes two seconds over shareBytes.
+	// farLink takes a few seconds over shareBytes.
 	farLink    = 3 * mb
-	shareBytes = 6_000_000
+	shareBytes = 7_200_000
 	// farNode serves the site "far". Its readers are on farDesk, which runs no node.
 	farSite, farNode, farDesk = "far", "far1", "far2"
 	apiPort                   = ":7443"
@@ -131,12 +131,14 @@ func (b *bench) shareStream(ctx context.Context, a *arena) error {
 			if run == b.runs {
 				way, flags = "separate", []string{"--direct"}
 			}
+			before, _ := l.Traffic() // only for the progress line
 			seconds, err := b.timeReaders(ctx, l, c.text, c.live, flags)
 			if err != nil {
 				return fmt.Errorf("%s, %s: %w\n%s", c.name, way, err, l.Logs())
 			}
 			times[way] = append(times[way], seconds)
-			b.progress("%s, %s: %.3f s", c.name, way, seconds)
+			after, _ := l.Traffic()
+			b.progress("%s, %s: %.3f s, and %d bytes over the link", c.name, way, seconds, after.Since(before).Into(farSite))
 		}
 		b.report.add(rowShare, times.against(a.name+": "+c.name+", against separate fetches", "separate", goalShare))
 	}
