@@ -81,7 +81,9 @@ func checkInstalled(t *testing.T, root, prefix string) {
 		wantText(t, read(t, dir, "share/fish/vendor_completions.d", program+".fish"), "complete -c "+program)
 		tooltest.Run(t, dir, "bash", "-n", "share/bash-completion/completions/"+program)
 	}
-	wantText(t, tooltest.Run(t, dir, "gzip", "-dc", "share/man/man1/gemsctl-put.1.gz"), "--manifest", "'*.tmp' or 'cache/**'")
+	page := tooltest.Run(t, dir, "gzip", "-dc", "share/man/man1/gemsctl-put.1.gz")
+	const zeroWidth = `\&`
+	wantText(t, strings.ReplaceAll(page, zeroWidth, ""), "--manifest", "'*.tmp' or 'cache/**'")
 	wantText(t, read(t, dir, "share/gems/monitoring/gems-alerts.yml"), "GemsDown")
 	wantText(t, read(t, dir, "share/doc/gems/copyright"), "Apache License", "github.com/spf13/cobra")
 	users := read(t, dir, "lib/sysusers.d/gems.conf")
