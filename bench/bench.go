@@ -83,6 +83,7 @@ func (b *bench) plan() []job {
 	jobs = append(jobs, b.siteJobs()...)
 	jobs = append(jobs, b.followJobs()...)
 	jobs = append(jobs, b.qualityJob())
+	jobs = append(jobs, b.pipelineJobs()...)
 	return slices.DeleteFunc(jobs, func(j job) bool {
 		return !slices.ContainsFunc(j.rows, b.wants) || !strings.Contains(j.name, b.match)
 	})

@@ -74,6 +74,7 @@ var allRows = []row{
 	{Name: rowShare, Unit: unitSpeedUp, Goal: goalShare},
 	{Name: rowLatency, Unit: unitMillis, Goal: goalLatency},
 	{Name: rowStream, Unit: unitSpeedUp, Goal: goalSpeedUp},
+	{Name: rowPipeline, Unit: unitSpeedUp, Goal: goalPipeline},
 	{Name: rowQuality, Unit: unitMillis, Goal: goalImageMillis},
 }
 

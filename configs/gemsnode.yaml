@@ -19,6 +19,10 @@ bandwidth: 50MB/s
 # For copies of streams, which are in the state folder and count towards the capacity.
 stream_space: 1GB
 
+# How many stages of users' pipelines gemsd may run here at once. The default is none.
+# gemsnode.service says what else they need.
+# stages: 8
+
 # For put and get on this machine.
 socket: /run/gemsnode/gemsnode.sock
 

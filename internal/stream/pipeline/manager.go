@@ -178,6 +178,11 @@ func (m *Manager) register(ctx context.Context, spec client.PipelineSpec, princi
 			return p, usagef("stage %s: %v", g.Name, err)
 		}
 	}
+	if slices.ContainsFunc(groups, func(g *group) bool { return len(g.On) == 0 }) {
+		if err := executor.CanConfine(ctx); err != nil {
+			return p, err
+		}
+	}
 	if err := checkUnused(ctx, svc, spec); err != nil {
 		return p, err
 	}

@@ -67,9 +67,8 @@ func (r *Record) endless() bool {
 	return r.Spec.Source.Stream != "" && (to == nil || to.Kind == client.FromTime && to.Time.After(r.Started))
 }
 
-// flow connects the source and the groups.
-func (r *run) flow(groups []*group) flow {
-	var up flow = r.source
+// connect leads a source through the groups.
+func (r *run) connect(up flow, groups []*group) flow {
 	// A quality leaves out other records each time.
 	repeats := r.Spec.Quality == nil
 	for _, g := range groups {

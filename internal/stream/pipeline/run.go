@@ -103,9 +103,9 @@ func (r *run) produce(ctx context.Context, at *checkpoint) (err error) {
 	options, timeout := r.env.Executor()
 	r.runner = &stage.Runner{Executor: executor.New(options), Scratch: r.scratch, Kit: filepath.Join(r.dir, kitFolder)}
 	if groups, format := r.plan(timeout); r.Spec.AsFiles {
-		err = r.storeFiles(ctx, r.flow(groups), at)
+		err = r.storeFiles(ctx, r.connect(r.source, groups), at)
 	} else {
-		err = r.publish(ctx, r.flow(groups), format)
+		err = r.publish(ctx, r.connect(r.source, groups), format)
 	}
 	if err != nil {
 		return err
