@@ -105,7 +105,9 @@ func (b *bench) playScript(ctx context.Context, g *gems, scratch string, withDae
 			for j := range args {
 				args[j] = os.Expand(args[j], func(name string) string { return words[name] })
 			}
-			cmd := g.plain(ctx, args...)
+			// A pipeline that never ends must not hold up the rest.
+			limited, cancel := context.WithTimeout(ctx, 2*time.Minute)
+			cmd := g.plain(limited, args...)
 			cmd.Stdin = strings.NewReader("a record\n")
 			began := time.Now()
 			if _, err := output(cmd, s.code); err != nil {
@@ -113,6 +115,7 @@ func (b *bench) playScript(ctx context.Context, g *gems, scratch string, withDae
 			} else {
 				seconds[i] = append(seconds[i], time.Since(began).Seconds())
 			}
+			cancel()
 		}
 	}
 	for i := range script {
@@ -131,10 +134,11 @@ func stageScript(scratch string) (map[string]string, error) {
 	}
 	source, folder := filepath.Join(out, "source"), path.Join(archivePath, vastTree{folders: 1}.folder(0))
 	name, _ := treeFile(0, 1)
+	pipeline := fmt.Appendf(nil, "{name: %[1]s, source: {stream: %[1]s/live, from: start}, stages: [{run: cat}], output: %[1]s/piped}", filepath.Base(out))
 	return map[string]string{"FILE": path.Join(folder, name), "FOLDER": folder, "SOURCE": source, "NEW": filepath.Base(out), "OUT": out},
 		errors.Join(os.Mkdir(source, 0o750),
 			os.WriteFile(filepath.Join(source, "a"), []byte(out), 0o640), os.WriteFile(filepath.Join(source, "b"), []byte(out), 0o640),
-			os.WriteFile(source+".csv", []byte("path,temperature\nraw/a,300\n"), 0o640))
+			os.WriteFile(source+".yaml", pipeline, 0o640), os.WriteFile(source+".csv", []byte("path,temperature\nraw/a,300\n"), 0o640))
 }
 
 // untimed names the commands below one that the script lacks. It asks as a shell's completion does.

@@ -199,7 +199,7 @@ func (s *soak) killDaemon(ctx context.Context) (err error) {
 
 // heal has every copy reread, once the faults have ended.
 func (s *soak) heal(ctx context.Context) error {
-	return cmp.Or(run(s.command(ctx, "repair", "--now")), run(s.command(ctx, "gc", "--yes")), s.gems.verify(ctx))
+	return cmp.Or(run(s.command(ctx, "repair", "--now")), run(s.command(ctx, "gc", "--yes")), s.verify(ctx))
 }
 
 func (s *soak) scratch(name string) (string, error) {
