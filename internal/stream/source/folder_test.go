@@ -48,8 +48,8 @@ func TestEachFinishedFileIsOneEvent(t *testing.T) {
 	r.must(os.Chtimes(filepath.Join(elsewhere, "a"), long, long))
 	r.must(os.Rename(elsewhere, in("a")))
 	r.must(os.Rename(in("b.PART"), in("b")))
-	r.must(os.WriteFile(in("m"), []byte("M"), 0o600))
-	r.run(folder).has("m|", large+"|", "|", "moved in|", "b.PART|", "M|")
+	r.must(os.WriteFile(in("m"), []byte("rewritten"), 0o600))
+	r.run(folder).has("m|", large+"|", "|", "moved in|", "b.PART|", "rewritten|")
 }
 
 func TestAFileMustRestAndHaveNoWriter(t *testing.T) {
