@@ -120,7 +120,7 @@ func (e *Engine) Pipelines(ctx context.Context, req client.PipelinesRequest) ([]
 	list, err := e.pipelines.List(ctx, req.Name)
 	for i := range list {
 		if e.mode != Daemon && list[i].State == client.PipelineRunning {
-			list[i].Trouble = "it waits for gemsd, which is not running"
+			list[i].Trouble = "it waits for gemsd, which is not running and may have made more results than are counted here"
 		}
 	}
 	return list, err
@@ -151,7 +151,7 @@ func (e *Engine) traceLineage(ctx context.Context, path client.Path) (client.Lin
 	}
 	flows := make([]recipe.Flow, len(records))
 	for i, r := range records {
-		flows[i] = recipe.Flow{Step: r.Step(), Pins: append(r.Files, r.Kit...), Output: r.Spec.Output, AsFiles: r.Spec.AsFiles, Made: r.Made}
+		flows[i] = recipe.Flow{Step: r.Step(), Files: r.Files, Kit: r.Kit, Results: r.Results(), Output: r.Spec.Output, AsFiles: r.Spec.AsFiles, Made: r.Made}
 		for _, s := range r.Streams {
 			flows[i].Streams = append(flows[i].Streams, s.Name)
 		}

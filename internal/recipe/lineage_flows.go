@@ -13,12 +13,25 @@ import (
 type Flow struct {
 	// Step lacks its IDs.
 	Step client.LineageStep
-	// It reads Streams and Pins, and writes the stream Output, or with AsFiles those files there that it Made.
-	Streams []client.Path
-	Pins    []client.Pin
+	// It reads Streams, Files and Kit, and writes the stream Output, or with AsFiles those files there that it Made.
+	Streams    []client.Path
+	Files, Kit []client.Pin
+	// Results, if each file is worked on by itself, has the place in Files of each result's source.
+	Results map[client.Path]int
 	Output  client.Path
 	AsFiles bool
 	Made    func(client.Meta) bool
+}
+
+// leadingTo is as much of the flow as one of its results depends on.
+func (f Flow) leadingTo(result client.Path) Flow {
+	for ; result != ""; result = result.Parent() {
+		if i, known := f.Results[result]; known {
+			f.Files, f.Output = f.Files[i:i+1], result
+			break
+		}
+	}
+	return f
 }
 
 // standIn is an ID for what has no record.
@@ -67,7 +80,7 @@ func (t *tracer) addFlow(flow Flow) (at int, made []metadb.Record) {
 	for _, name := range flow.Streams {
 		step.Inputs = append(step.Inputs, t.addStream(name))
 	}
-	for _, p := range flow.Pins {
+	for _, p := range slices.Concat(flow.Files, flow.Kit) {
 		if f, exists := t.reader.Record(p.ID); !exists || f.SHA256 != p.SHA256 {
 			t.add(client.LineageFile{ID: p.ID, Path: p.Path, Kind: p.Kind, Size: p.Size, State: client.Unavailable, Gone: true})
 		} else if t.addFile(f) && f.Made.Recipe != 0 {
@@ -89,7 +102,7 @@ func (t *tracer) flowsUp() {
 	for i := 0; i < len(t.Files) && !t.Truncated; i++ {
 		for _, flow := range t.flows {
 			if f := t.Files[i]; t.wrote(flow, f) {
-				at, made := t.addFlow(flow)
+				at, made := t.addFlow(flow.leadingTo(f.Path))
 				if t.up(made); flow.AsFiles {
 					t.Steps[at].Outputs = append(t.Steps[at].Outputs, f.ID)
 				}
@@ -100,20 +113,33 @@ func (t *tracer) flowsUp() {
 
 // flowsDown adds the flows that read some files and streams, and all after those.
 func (t *tracer) flowsDown(queue []client.LineageFile) {
-	pinned, done := map[client.FileID][]int{}, map[int]bool{}
+	// A part is a flow, or with a result just what leads to that.
+	type part struct {
+		flow   int
+		result client.Path
+	}
+	readers, done := map[client.FileID][]part{}, map[part]bool{}
 	for i, flow := range t.flows {
-		for _, p := range flow.Pins {
-			pinned[p.ID] = append(pinned[p.ID], i)
+		results := make([]client.Path, len(flow.Files)+len(flow.Kit))
+		for result, at := range flow.Results {
+			results[at] = result
+		}
+		for at, p := range slices.Concat(flow.Files, flow.Kit) {
+			readers[p.ID] = append(readers[p.ID], part{i, results[at]})
 		}
 	}
 	for ; len(queue) > 0 && !t.Truncated; queue = queue[1:] {
 		f := queue[0]
+		parts := slices.Clip(readers[f.ID])
 		for i, flow := range t.flows {
-			if done[i] || !slices.Contains(pinned[f.ID], i) && !slices.ContainsFunc(flow.Streams, func(s client.Path) bool { return isBelow(f.Path, s) }) {
-				continue
+			if slices.ContainsFunc(flow.Streams, func(s client.Path) bool { return isBelow(f.Path, s) }) {
+				parts = append(parts, part{flow: i})
 			}
-			done[i] = true
-			queue = append(queue, t.addResults(flow)...)
+		}
+		for _, p := range parts {
+			if !done[p] {
+				done[p], queue = true, append(queue, t.addResults(t.flows[p.flow].leadingTo(p.result))...)
+			}
 		}
 	}
 }
@@ -127,7 +153,8 @@ func (t *tracer) addResults(flow Flow) (results []client.LineageFile) {
 		return f.Kind != client.KindFile || flow.AsFiles && !flow.Made(f.Meta) || !flow.AsFiles && len(t.reader.Consumers(f.ID)) == 0
 	})
 	for _, f := range files {
-		if t.addFile(f) && flow.AsFiles {
+		t.addFile(f)
+		if _, shown := t.files[f.ID]; shown && flow.AsFiles && !slices.Contains(t.Steps[at].Outputs, f.ID) {
 			t.Steps[at].Outputs = append(t.Steps[at].Outputs, f.ID)
 		}
 	}

@@ -169,6 +169,16 @@ func (r *run) load(ctx context.Context, file client.RecordFile) (*io.SectionRead
 	return item.Open(), err
 }
 
+// itemName is a file's path below the folder that the pipeline names.
+func (r *Record) itemName(file client.Path) string {
+	for _, folder := range r.Spec.Source.Files {
+		if below, ok := file.Below(folder); ok {
+			return cmp.Or(string(below), file.Base())
+		}
+	}
+	return string(file)
+}
+
 // file is the flow of one file of a collection: an item, or its lines.
 func (r *run) file(ctx context.Context, from mark, emit emitFunc) error {
 	pin := r.Files[from.Part]
@@ -176,14 +186,7 @@ func (r *run) file(ctx context.Context, from mark, emit emitFunc) error {
 	if err != nil {
 		return err
 	}
-	// It is named as it lies below the folder that the pipeline names.
-	item.Name, item.Landmark = string(pin.Path), true
-	for _, folder := range r.Spec.Source.Files {
-		if below, ok := pin.Path.Below(folder); ok {
-			item.Name = cmp.Or(string(below), pin.Path.Base())
-			break
-		}
-	}
+	item.Name, item.Landmark = r.itemName(pin.Path), true
 	if r.Format == client.FormatBytes {
 		return emit([]entry{{Item: item, after: mark{Part: from.Part + 1}, from: pin.Path}})
 	}

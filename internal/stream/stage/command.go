@@ -89,8 +89,8 @@ func plainName(name string) string {
 	return plain[max(len(plain)-longest, 0):]
 }
 
-// renamed is the name of what the command makes of an item.
-func (c Command) renamed(name string) string {
+// Renamed is the name of what the command makes of an item.
+func (c Command) Renamed(name string) string {
 	if c.Suffix == "" || name == "" {
 		return name
 	}

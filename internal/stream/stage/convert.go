@@ -41,7 +41,7 @@ func (c Command) placeFiles(ctx context.Context, job *executor.Job, name string,
 		}
 	}
 	if err == nil && c.Uses(OutFile) {
-		outPath, err = path.Join(outFolder, plainName(c.renamed(plainName(name)))), os.Mkdir(filepath.Join(work, outFolder), 0o755)
+		outPath, err = path.Join(outFolder, plainName(c.Renamed(plainName(name)))), os.Mkdir(filepath.Join(work, outFolder), 0o755)
 	}
 	files := strings.NewReplacer(InFile, inPath, OutFile, outPath)
 	job.Command = nil

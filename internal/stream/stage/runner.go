@@ -107,7 +107,7 @@ func (r *Runner) process(ctx context.Context, c Command, name string, in Feed, o
 	if !c.Live {
 		job.Timeout, watch.limit = watch.limit, 0
 	}
-	made := &cutter{command: c, name: c.renamed(name), body: Body{Scratch: r.Scratch}, out: func(items []Item) error {
+	made := &cutter{command: c, name: c.Renamed(name), body: Body{Scratch: r.Scratch}, out: func(items []Item) error {
 		defer watch.excuse()()
 		return out(items)
 	}}
