@@ -177,3 +177,20 @@ func TestStreamsAreListedSetAndRemovedFromTheCommandLine(t *testing.T) {
 	l.run(0, "match", `instrument == "afm"`).says("raw/afm/0000000000000000.txt")
 	l.run(0, "mv raw/afm old")
 }
+
+func TestALostLiveLogCallsAPersonAndOthersSeeOnlyTheirStreams(t *testing.T) {
+	l, pager := pagedLab(t, "1d", listenOnLoopback, "a", "b")
+	s := l.serveRemotely()
+	for name, records := range map[client.Path]int64{"ann/probe": 2, "bob/probe": 5} {
+		f := &countingFeed{limit: records, width: 1}
+		stop := l.feedStream(name, f)
+		l.eventually("all is acknowledged", func() bool { return f.acked.Load() == f.limit })
+		_ = stop() // it was cancelled
+	}
+	s.visitor("ann", "--rights read --path ann").run(0, "status").says("1 stream, with 2 records")
+	s.daemon.signal(syscall.SIGTERM).exits(0)
+	l.remove("gems.state/streams")
+	l.serve()
+	pager.hears("raised streams")
+	l.eventually("status tells of the loss", func() bool { return strings.Contains(l.run(0, "status").text(), "from position 0 on were lost") })
+}

@@ -11,13 +11,14 @@ import (
 
 	"github.com/gems-archive/gems/client"
 	"github.com/gems-archive/gems/internal/archive"
+	"github.com/gems-archive/gems/internal/blob"
 	"github.com/gems-archive/gems/internal/config"
 	"github.com/gems-archive/gems/metadb"
 )
 
 const (
 	// These bound the sealed files that are in memory, for how long, and those that are being read.
-	historyBytes, historyFiles = 96 << 20, 256
+	historyBytes, historyFiles = 64 << 20, 256
 	historyIdle                = 10 * time.Second
 	historyLoaders             = 2
 )
@@ -112,7 +113,9 @@ func (h *history) load(ctx context.Context, shelf Shelf, d *definition, f *loade
 	case data.ID == 0:
 		return shelf.hole(ctx, d, &x)
 	default:
-		text, err = shelf.read(ctx, data, config.MaxSealSize)
+		buffer := blob.NewBuffer(int(min(data.Size, config.MaxSealSize)))
+		defer buffer.Release()
+		text, err = buffer.Data, shelf.readInto(ctx, data, buffer.Data)
 	}
 	if err != nil {
 		return fmt.Errorf("reading stream %q: %w", d.Name, err)

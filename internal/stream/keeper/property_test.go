@@ -7,6 +7,9 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/gems-archive/gems/client"
 )
@@ -95,6 +98,47 @@ func (m *model) compare(position int) {
 		m.must(err)
 		if want := slices.DeleteFunc(got, func(r client.Record) bool { return r.Time.Before(at) }); len(later) != len(want) {
 			m.Fatalf("got %d records from %v, want %d", len(later), at, len(want))
+		}
+	}
+}
+
+func TestReadersSeeOneSequenceWhileSeveralPublishAndTheLogIsTrimmed(t *testing.T) {
+	const publishers, each = 3, 600
+	r := newRig(t, "")
+	r.change(client.StreamRequest{Action: client.StreamSet, Sealing: &client.Sealing{Size: 4000}})
+	var writers, readers errgroup.Group
+	for p := range publishers {
+		writers.Go(func() error {
+			f := feed{parcels: make(chan client.Parcel, 1)}
+			f.acked = func(ack client.Ack) {
+				if ack.Sequence == each {
+					close(f.parcels)
+				} else {
+					f.parcels <- lines(ack.Sequence, slices.Repeat([]string{fmt.Sprint(p, ack.Sequence)}, 10)...)
+				}
+			}
+			return r.Publish(r.ctx, client.PublishRequest{Name: probe, Publisher: fmt.Sprint(p)}, f)
+		})
+	}
+	seen := make([][]string, 4)
+	for i := range seen {
+		readers.Go(func() error {
+			return r.Subscribe(r.ctx, client.SubscribeRequest{Name: probe, From: client.Start{Kind: client.FromStart}}, func(d client.StreamDelivery) error {
+				for record := range d.Batch.Records() {
+					seen[i] = append(seen[i], string(record.Data))
+				}
+				time.Sleep(time.Duration(i) * time.Millisecond)
+				return nil
+			})
+		})
+	}
+	r.must(writers.Wait())
+	r.change(client.StreamRequest{Action: client.StreamClose})
+	r.must(readers.Wait())
+	r.restart()
+	for _, texts := range seen {
+		if r.holds(0, texts...); len(texts) != publishers*each {
+			t.Fatalf("a reader got %d records", len(texts))
 		}
 	}
 }

@@ -17,7 +17,7 @@ import (
 
 const (
 	// tailBytes bounds the messages of all streams that are in memory. Each costs tailOverhead besides its size.
-	tailBytes, tailOverhead = 64 << 20, 512
+	tailBytes, tailOverhead = 48 << 20, 512
 	// visitBytes is about what a reader takes at a time, and so what a slow one holds.
 	visitBytes = 2 << 20
 	// Batches under smallBatch are joined for a reader that is catching up.

@@ -45,14 +45,17 @@ type filed struct {
 
 // read returns a file's verified bytes.
 func (s Shelf) read(ctx context.Context, f *metadb.Record, limit int64) ([]byte, error) {
-	if f.Kind != client.KindFile || f.Size > limit {
-		return nil, fmt.Errorf("%q is not a file of up to %d bytes", f.Path, limit)
+	data := make([]byte, min(f.Size, limit))
+	return data, s.readInto(ctx, f, data)
+}
+
+func (s Shelf) readInto(ctx context.Context, f *metadb.Record, data []byte) error {
+	if f.Kind != client.KindFile || f.Size > int64(len(data)) {
+		return fmt.Errorf("%q is not a file, or is too large for a stream to read", f.Path)
+	} else if f.Size == 0 {
+		return nil
 	}
-	data := make([]byte, f.Size)
-	if f.Size == 0 {
-		return data, nil
-	}
-	return data, s.Fetch(ctx, client.FetchRequest{Files: []client.Wanted{{ID: f.ID}}}, func(pieces []client.Piece) error {
+	return s.Fetch(ctx, client.FetchRequest{Files: []client.Wanted{{ID: f.ID}}}, func(pieces []client.Piece) error {
 		for _, p := range pieces {
 			if p.Lost != "" {
 				return fmt.Errorf("%q cannot be read: %s", f.Path, p.Lost)
