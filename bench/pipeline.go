@@ -27,7 +27,7 @@ const (
 
 	pipelineItems, pipelineStages = 200, 3
 	// waitingStage takes as long over each item.
-	waitingStage = `{run: 'while read -r item; do sleep 0.025; echo "$item"; done'}`
+	waitingStage = `{run: 'while read -r item; do sleep 0.025; printf "%s\n" "$item"; done'}`
 	// uniqueStage keeps state: all the lines that it has seen.
 	uniqueStage = `{on: ` + farSite + `, run: "awk '{ if (!seen[$0]++) print }'"}`
 )

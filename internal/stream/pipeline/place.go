@@ -128,7 +128,11 @@ var errHost = errors.New("the host failed")
 
 // attempt runs a group once on the best host. It returns a *stage.Failure, errHost, or an error that ends the pipeline.
 func (r *run) attempt(ctx context.Context, g *group, in stage.Feed, out func(host string, items []stage.Item) error, log stage.Log) (host string, err error) {
-	hosts := r.env.Hosts(r.paths)
+	var paths []client.Path
+	if len(g.On) > 0 { // gemsd may see everything
+		paths = r.paths
+	}
+	hosts := r.env.Hosts(paths)
 	fit, _, err := candidates(hosts, g.On)
 	if err != nil {
 		return "", r.hostFailed(g, err)
@@ -136,13 +140,21 @@ func (r *run) attempt(ctx context.Context, g *group, in stage.Feed, out func(hos
 	// gemsd is first, and has the source.
 	h, release := r.placer.choose(g, fit, hosts[0].Site)
 	execute := r.runner.Run
+	running, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
 	if h.Name != Controller {
 		h.Remote.Kit, h.Remote.KitID, h.Remote.Scratch = r.runner.Kit, r.ID, r.scratch
 		execute = h.Remote.Run
+		go recheck(running, stop, func() error {
+			if _, lasting, err := candidates(r.env.Hosts(paths), []string{h.Name}); lasting {
+				return err
+			}
+			return nil
+		})
 	}
 	// What goes wrong before or after the group is not the group's failure, even if it is another's.
 	var inErr, outErr error
-	err = execute(ctx, g.chain, func(ctx context.Context, yield stage.Sink) error {
+	err = execute(running, g.chain, func(ctx context.Context, yield stage.Sink) error {
 		refused := false
 		err := in(ctx, func(items []stage.Item) error {
 			err := yield(items)

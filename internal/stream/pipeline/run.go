@@ -25,7 +25,7 @@ const (
 	scratchFolder = "scratch"
 )
 
-// recheckEvery is how often a running pipeline's rights are looked at again.
+// recheckEvery is how often a running pipeline's rights, and those of its nodes, are looked at again.
 const recheckEvery = 5 * time.Second
 
 // run is a pipeline from one start or resumption until it ends.
@@ -70,16 +70,10 @@ func (r *run) execute(ctx context.Context, p metadb.Pipeline) (err error) {
 	}
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
-	go func() {
-		for {
-			if _, err := pause(ctx, recheckEvery, nil); err != nil {
-				return
-			}
-			if _, err := r.env.ActAs(ctx, p.Principal, r.Spec); err != nil {
-				stop(err)
-			}
-		}
-	}()
+	go recheck(ctx, stop, func() error {
+		_, err := r.env.ActAs(ctx, p.Principal, r.Spec)
+		return err
+	})
 	if err := cmp.Or(executor.Remove(string(r.scratch)), os.Mkdir(string(r.scratch), 0o700)); err != nil {
 		return err
 	}
@@ -97,6 +91,18 @@ func (r *run) execute(ctx context.Context, p metadb.Pipeline) (err error) {
 		_, err = r.svc.ChangeStream(ctx, client.StreamRequest{Name: r.Spec.Output, Action: client.StreamClose})
 	}
 	return err
+}
+
+// recheck ends ctx once what allowed it no longer holds.
+func recheck(ctx context.Context, stop context.CancelCauseFunc, check func() error) {
+	for {
+		if _, err := pause(ctx, recheckEvery, nil); err != nil {
+			return
+		}
+		if err := check(); err != nil {
+			stop(err)
+		}
+	}
 }
 
 func (r *run) produce(ctx context.Context, at *checkpoint) (err error) {
