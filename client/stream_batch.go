@@ -85,7 +85,7 @@ func (b *Batch) Append(r Record) {
 		p, flags = binary.AppendUvarint(p, uint64(gap)), flags|packedGap
 		b.Gaps += gap
 	}
-	if r.Time != b.Time { //nolint:staticcheck // a shortcut for the usual case, which the next line decides
+	if r.Time != b.Time { // Only a shortcut for the usual case.
 		if later := r.Time.Sub(b.Time); later > b.Later {
 			p, flags = binary.AppendUvarint(p, uint64(later-b.Later)), flags|packedLater
 			b.Later = later
