@@ -167,7 +167,7 @@ func TestAStatefulStageOutlivesItsProcessesAndGemsd(t *testing.T) {
 	l, daemon := pipelineLab(t)
 	c := &counter{lab: l}
 	c.add(20)
-	l.pipeline(0, "start", "sum", "source: raw/n\noutput: out/sum\nstages:\n- {run: cat, each: batch, copies: 2}\n- run: |\n    "+runningSum+"\n- {run: cat, each: batch}\n")
+	l.pipeline(0, "start", "sum", "source: raw/n\noutput: out/sum\nstages:\n- {run: cat, each: batch, copies: 2}\n- run: |\n    "+runningSum+" | cat\n- {run: cat, each: batch}\n")
 	both := func() (pids []int) {
 		l.eventually("the stage has its standby", func() bool { pids = stageProcesses(daemon.cmd.Process.Pid, "awk"); return len(pids) == 2 })
 		return pids

@@ -15,7 +15,7 @@ import (
 )
 
 func (a *app) pipelineCommand() *cobra.Command {
-	return parent(&cobra.Command{Use: "pipeline", Short: "Run commands over streams and collections of files"},
+	return parent(&cobra.Command{Use: "pipeline", Short: "Run commands over streams and collections of files", Example: "  gemsctl pipeline start hot.yaml\n  gemsctl pipeline ls"},
 		a.startPipelineCommand("run", "Start the pipeline that a YAML file describes, and wait for its end", true),
 		a.startPipelineCommand("start", "Start the pipeline that a YAML file describes, and leave it to gemsd", false),
 		a.checkPipelineCommand(), a.listPipelinesCommand(), a.pipelineLogCommand(),

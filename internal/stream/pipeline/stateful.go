@@ -82,16 +82,31 @@ func (t *team) announce() {
 
 // serve runs one member's process, and another when that fails.
 func (t *team) serve(ctx context.Context, me int32, input stage.Feed) error {
+	// quitAt counts the output of the last process, if that ended well but before its input did.
+	quitAt := int64(-1)
 	for failures := 0; ; failures++ {
 		var made tally
-		began := time.Now()
-		_, err := t.run.attempt(ctx, t.group, input, func(host string, items []stage.Item) error { return t.pass(ctx, me, host, &made, items) }, func(name string, text []byte) {
+		began, fed := time.Now(), false
+		feed := func(ctx context.Context, yield stage.Sink) error {
+			err := input(ctx, yield)
+			fed = err == nil
+			return err
+		}
+		_, err := t.run.attempt(ctx, t.group, feed, func(host string, items []stage.Item) error { return t.pass(ctx, me, host, &made, items) }, func(name string, text []byte) {
 			if t.leader.Load() == me {
 				t.run.log.write(name, text)
 			}
 		})
-		if err == nil {
+		switch {
+		case err != nil:
+		case fed:
 			return t.finish(ctx, me, made)
+		case quitAt == made.Count:
+			t.run.log.note(t.group.Name, "the command has ended before its input did")
+			return t.finish(ctx, me, made)
+		default:
+			// A shell's pipe also ends well when one of its first programs is killed. Unlike head, that does not happen twice.
+			quitAt, err = made.Count, errHost
 		}
 		if time.Since(began) > shunFor {
 			failures = 0
