@@ -35,7 +35,7 @@ const (
 	answerWait  = 15 * time.Second
 )
 
-var addressForm = regexp.MustCompile(`^(?i:kafka(s?))://([^/?@]+)/([A-Za-z0-9._-]{1,249})/?(?:\?(.*))?$`)
+var addressForm = regexp.MustCompile(`^(?i:kafka(s?))://([^/?@]+)/([A-Za-z0-9._-]+)/?(?:\?(.*))?$`)
 
 // Topic is a topic, and the way to its cluster.
 type Topic struct {
