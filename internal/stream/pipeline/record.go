@@ -13,6 +13,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/gems-archive/gems/client"
+	"github.com/gems-archive/gems/internal/archive"
 	"github.com/gems-archive/gems/internal/stream/view"
 )
 
@@ -152,7 +153,7 @@ func pinsOf(ctx context.Context, svc client.Service, paths []client.Path, expr s
 	seen := map[client.FileID]bool{}
 	for i := 0; i < len(paths) && err == nil; i++ {
 		err = eachFile(ctx, svc, paths[i], expr, func(f client.File) error {
-			if folder := f.Path.Parent().Base(); !seen[f.ID] && folder != recordFolder && folder != ".gems-stream" {
+			if folder := f.Path.Parent().Base(); !seen[f.ID] && folder != recordFolder && folder != archive.StreamNotes {
 				seen[f.ID], pins = true, append(pins, client.Pin{ID: f.ID, Path: f.Path, Kind: f.Kind, Size: f.Size, SHA256: f.SHA256})
 			}
 			if len(pins) > client.MaxRecipeFiles {
