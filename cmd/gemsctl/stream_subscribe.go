@@ -182,9 +182,10 @@ func (s *subscriber) receive(ctx context.Context, d *client.StreamDelivery) erro
 	}
 	s.shortfall.Add(d.Shortfall)
 	var failure error
-	var last client.Record
+	// One r for all, since it is on the heap.
+	var r, last client.Record
 	before := s.arrived
-	for r := range d.Batch.Records() {
+	for r = range d.Batch.Records() {
 		if failure = s.output.write(ctx, d.Format, &r); failure != nil {
 			break
 		}

@@ -8,6 +8,7 @@ import (
 	"math"
 	"os"
 	"path/filepath"
+	"runtime/debug"
 	"strings"
 	"time"
 
@@ -20,6 +21,9 @@ import (
 
 // embeddedPayload lets one sync cover several parcels.
 const embeddedPayload = 4 << 20
+
+// headroomPercent keeps the collector from doubling the caches of records. They hold no pointers, so collecting often is cheap.
+const headroomPercent = 30
 
 // serverOptions has a line for each default that is unsafe.
 func serverOptions(folder string) *server.Options {
@@ -44,6 +48,9 @@ func serverOptions(folder string) *server.Options {
 func (l *link) embed(folder string, log zerolog.Logger) (err error) {
 	if err := os.MkdirAll(folder, 0o700); err != nil {
 		return err
+	}
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(headroomPercent)
 	}
 	if l.server, err = server.NewServer(serverOptions(folder)); err != nil {
 		return err
