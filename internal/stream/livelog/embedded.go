@@ -23,7 +23,7 @@ import (
 const embeddedPayload = 4 << 20
 
 // headroomPercent keeps the collector from doubling the caches of records. They hold no pointers, so collecting often is cheap.
-const headroomPercent = 30
+const headroomPercent = 50
 
 // serverOptions has a line for each default that is unsafe.
 func serverOptions(folder string) *server.Options {
