@@ -10,7 +10,7 @@ import (
 )
 
 func (a *app) streamSubscriptionCommand() *cobra.Command {
-	return parent(&cobra.Command{Use: "subscription", Short: "List and remove named subscriptions"},
+	return parent(&cobra.Command{Use: "subscription", Short: "List and remove named subscriptions", Example: "  gemsctl stream subscription ls"},
 		listFollowersCommand(a, "subscription", client.Service.Subscriptions, func(p *printer, subscriptions []client.Subscription) {
 			rows := [][]string{{"STREAM", "NAME", "OWNER", "POSITION", "MOVED"}}
 			for _, s := range subscriptions {
@@ -25,9 +25,10 @@ func (a *app) streamSubscriptionCommand() *cobra.Command {
 func listFollowersCommand[T any](a *app, kind string, list func(client.Service, context.Context, client.FollowersRequest) ([]T, error), text func(*printer, []T)) *cobra.Command {
 	var req client.FollowersRequest
 	cmd := &cobra.Command{
-		Use:   "ls [PATH]",
-		Short: "List your " + kind + "s on the streams at and below PATH",
-		Args:  takes(0, 1),
+		Use:     "ls [PATH]",
+		Example: "  gemsctl stream " + kind + " ls raw",
+		Short:   "List your " + kind + "s on the streams at and below PATH",
+		Args:    takes(0, 1),
 		RunE: a.action(func(ctx context.Context, args []string) (err error) {
 			if req.Path, err = optionalPath(args); err != nil {
 				return err
@@ -53,9 +54,10 @@ func listFollowersCommand[T any](a *app, kind string, list func(client.Service, 
 func removeFollowerCommand[T any](a *app, kind string, remove func(client.Service, context.Context, client.RemoveFollowerRequest) (T, error)) *cobra.Command {
 	var req client.RemoveFollowerRequest
 	cmd := &cobra.Command{
-		Use:   "rm STREAM NAME",
-		Short: "Remove a " + kind,
-		Args:  takes(2, 2),
+		Use:     "rm STREAM NAME",
+		Example: "  gemsctl stream " + kind + " rm raw/probe nightly",
+		Short:   "Remove a " + kind,
+		Args:    takes(2, 2),
 		RunE: a.action(func(ctx context.Context, args []string) (err error) {
 			if req.Stream, err = client.CleanPath(args[0]); err != nil {
 				return err

@@ -14,7 +14,7 @@ import (
 )
 
 func (a *app) streamTriggerCommand() *cobra.Command {
-	return parent(&cobra.Command{Use: "trigger", Short: "Have a condition on a stream start a run or send a notification"},
+	return parent(&cobra.Command{Use: "trigger", Short: "Have a condition on a stream start a run or send a notification", Example: "  gemsctl stream trigger ls"},
 		a.addTriggerCommand(),
 		listFollowersCommand(a, "trigger", client.Service.Triggers, printTriggers),
 		removeFollowerCommand(a, "trigger", client.Service.RemoveTrigger),
