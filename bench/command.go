@@ -12,7 +12,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
+
+	"github.com/gems-archive/gems/internal/tooltest"
 )
 
 // command prepares a program with a home of its own and none of the user's
@@ -21,7 +22,7 @@ func command(ctx context.Context, home string, env []string, program string, arg
 	cmd := exec.CommandContext(ctx, program, args...)
 	cmd.Dir = home
 	cmd.Env = append([]string{"HOME=" + home, "TMPDIR=" + home, "PATH=" + os.Getenv("PATH"), "AWS_EC2_METADATA_DISABLED=true"}, env...)
-	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	cmd.SysProcAttr = tooltest.DieWithParent()
 	return cmd
 }
 

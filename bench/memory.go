@@ -13,6 +13,8 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
+
+	"github.com/gems-archive/gems/internal/tooltest"
 )
 
 // launcherFlag makes this program run another and record its peak memory. Linux
@@ -23,7 +25,7 @@ const launcherFlag = "--record-peak-in"
 func launch(peakFile string, line []string) (code int, err error) {
 	cmd := exec.Command(line[0], line[1:]...)
 	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
-	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	cmd.SysProcAttr = tooltest.DieWithParent()
 	if err := cmd.Run(); cmd.ProcessState == nil {
 		return 0, err
 	}

@@ -16,6 +16,7 @@ import (
 	"github.com/gems-archive/gems/client"
 	"github.com/gems-archive/gems/internal/blob"
 	"github.com/gems-archive/gems/internal/journal"
+	"github.com/gems-archive/gems/internal/sleep"
 )
 
 const (
@@ -124,10 +125,8 @@ func waitFor(ctx context.Context, happened func() bool) error {
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Minute)
 	defer cancel()
 	for !happened() {
-		select {
-		case <-time.After(time.Millisecond):
-		case <-ctx.Done():
-			return fmt.Errorf("waiting for gemsd to act: %w", ctx.Err())
+		if err := sleep.For(ctx, time.Millisecond); err != nil {
+			return fmt.Errorf("waiting for gemsd to act: %w", err)
 		}
 	}
 	return nil

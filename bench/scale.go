@@ -15,6 +15,8 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize"
+
+	"github.com/gems-archive/gems/internal/sleep"
 )
 
 const (
@@ -193,11 +195,11 @@ func (b *bench) browseWithDaemon(ctx context.Context, g *gems, tree vastTree) (e
 	defer func() { err = errors.Join(err, g.stop()) }()
 	// The first seconds go to its first audit. The rest spans a listing of the journal.
 	const settle, watch = 5 * time.Second, 30 * time.Second
-	if err := pause(ctx, settle); err != nil {
+	if err := sleep.For(ctx, settle); err != nil {
 		return err
 	}
 	used := g.daemon.processorTime()
-	if err := pause(ctx, watch); err != nil {
+	if err := sleep.For(ctx, watch); err != nil {
 		return err
 	}
 	idle := 100 * float64(g.daemon.processorTime()-used) / float64(watch)
@@ -220,13 +222,4 @@ func medianOfNine(work func() error) (time.Duration, error) {
 		seconds = append(seconds, time.Since(began).Seconds())
 	}
 	return time.Duration(median(seconds) * float64(time.Second)), nil
-}
-
-func pause(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
 }

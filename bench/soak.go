@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"log"
 	"math/rand/v2"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -19,6 +18,9 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+
+	"github.com/gems-archive/gems/internal/sleep"
+	"github.com/gems-archive/gems/internal/tooltest"
 )
 
 const (
@@ -43,7 +45,7 @@ type soak struct {
 
 func (b *bench) soak(ctx context.Context, a *arena) (err error) {
 	s := &soak{gems: b.gemsIn(a.dir), dir: a.dir}
-	address, err := freeAddress()
+	address, err := tooltest.FreeAddress()
 	if err != nil {
 		return err
 	}
@@ -70,7 +72,7 @@ func (b *bench) soak(ctx context.Context, a *arena) (err error) {
 		loops.Go(func() (err error) {
 			for random := rand.New(rand.NewPCG(seed, 0)); err == nil && share() < 1; {
 				if err = work(running, random); err == nil {
-					err = pause(running, rest/2+time.Duration(random.Int64N(int64(rest))))
+					err = sleep.For(running, rest/2+time.Duration(random.Int64N(int64(rest))))
 				}
 			}
 			return err
@@ -107,14 +109,6 @@ func (b *bench) soak(ctx context.Context, a *arena) (err error) {
 	b.report.note(fmt.Sprintf("The soak ran %d commands in %s. %d were killed, and %d failed during %d outages and %d kills of gemsd. One gemsd lived through %.0f%% of it.",
 		s.commands.Load(), b.soakFor, s.killedCommands.Load(), s.failedCommands.Load(), s.outages.Load(), s.killedDaemons.Load(), 100*(spareUntil-spareFrom)))
 	return expect("the number of commands that failed with nothing broken", s.unexcused.Load(), 0)
-}
-
-func freeAddress() (string, error) {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		return "", err
-	}
-	return listener.Addr().String(), listener.Close()
 }
 
 // attempt runs a command, and now and then kills it. It reports whether the
@@ -163,7 +157,7 @@ func (s *soak) during(ctx context.Context, fault func() error) error {
 		if last = run(s.command(ctx, "status")); last == nil {
 			return nil
 		}
-		if err := pause(ctx, time.Second); err != nil {
+		if err := sleep.For(ctx, time.Second); err != nil {
 			return err
 		}
 	}
@@ -176,7 +170,7 @@ func (s *soak) outage(ctx context.Context, random *rand.Rand) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(pause(ctx, time.Duration(random.Int64N(int64(10*time.Second)))), back())
+	return errors.Join(sleep.For(ctx, time.Duration(random.Int64N(int64(10*time.Second)))), back())
 }
 
 func (s *soak) killDaemon(ctx context.Context) (err error) {
@@ -190,7 +184,7 @@ func (s *soak) killDaemon(ctx context.Context) (err error) {
 	<-s.daemon.exited
 	// A command that found no daemon may hold the state folder, as systemd would find too.
 	for range 10 {
-		if err = s.startDaemon(ctx); err == nil || pause(ctx, time.Second) != nil {
+		if err = s.startDaemon(ctx); err == nil || sleep.For(ctx, time.Second) != nil {
 			break
 		}
 	}

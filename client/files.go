@@ -29,6 +29,9 @@ func (id FileID) AppendText(b []byte) ([]byte, error) {
 // MarshalText implements encoding.TextMarshaler.
 func (id FileID) MarshalText() ([]byte, error) { return id.AppendText(nil) }
 
+// Text is the id as people see and type it.
+func (id FileID) Text() string { return strconv.FormatInt(int64(id), 16) }
+
 // UnmarshalText implements encoding.TextUnmarshaler.
 func (id *FileID) UnmarshalText(text []byte) error {
 	n, err := strconv.ParseUint(string(text), 16, 63)

@@ -4,17 +4,12 @@ import (
 	"errors"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/gems-archive/gems/internal/disk"
 )
 
 // setDirectIO turns the page cache off or on for fd, and reports whether it could.
-func setDirectIO(fd int, on bool) bool {
-	flags := 0
-	if on {
-		flags = unix.O_DIRECT
-	}
-	_, err := unix.FcntlInt(uintptr(fd), unix.F_SETFL, flags)
-	return err == nil
-}
+func setDirectIO(fd int, on bool) bool { return disk.SetDirect(uintptr(fd), on) == nil }
 
 // mostlyUncached reports whether a range is known to need reading from the disk.
 func mostlyUncached(fd int, offset, length int64) bool {
@@ -34,17 +29,8 @@ func preallocate(fd int, size int64) { _ = unix.Fallocate(fd, 0, 0, size) }
 // syncsInBulk reports whether syncFileSystem is as good as syncing each file of
 // fd's file system. FUSE and network file systems do not all pass it on.
 func syncsInBulk(fd int) bool {
-	const zfsMagic = 0x2fc12fc1
 	var fs unix.Statfs_t
-	if unix.Fstatfs(fd, &fs) != nil {
-		return false
-	}
-	switch uint32(fs.Type) {
-	case unix.EXT4_SUPER_MAGIC, unix.XFS_SUPER_MAGIC, unix.BTRFS_SUPER_MAGIC, unix.F2FS_SUPER_MAGIC,
-		unix.TMPFS_MAGIC, unix.OVERLAYFS_SUPER_MAGIC, zfsMagic:
-		return true
-	}
-	return false
+	return unix.Fstatfs(fd, &fs) == nil && disk.IsLocal(&fs)
 }
 
 func syncFileSystem(fd int) error { return unix.Syncfs(fd) }

@@ -5,6 +5,8 @@ import (
 	"net"
 	"sync"
 	"time"
+
+	"github.com/gems-archive/gems/internal/sleep"
 )
 
 const (
@@ -41,10 +43,8 @@ func (f *follower) findHosts(ctx context.Context) (StreamHostsRequest, error) {
 // renewHosts keeps the list and its tickets fresh, until ctx ends or gemsd withdraws the reader's rights.
 func (f *follower) renewHosts(ctx context.Context, ask StreamHostsRequest) error {
 	for {
-		select {
-		case <-ctx.Done():
+		if sleep.For(ctx, renewEvery) != nil {
 			return context.Cause(ctx)
-		case <-time.After(renewEvery):
 		}
 		ask.Subscribe.Resume = f.place.Load()
 		brief, cancel := context.WithTimeout(ctx, 2*renewEvery)

@@ -8,6 +8,8 @@ import (
 	"io"
 	"slices"
 	"time"
+
+	"github.com/gems-archive/gems/internal/sleep"
 )
 
 const (
@@ -81,10 +83,8 @@ func (r *publisherRetry) after(ctx context.Context, err error) error {
 		reason = "the connection to gemsd is lost"
 	}
 	r.p.setWaiting(reason)
-	select {
-	case <-ctx.Done():
+	if sleep.For(ctx, r.pause) != nil {
 		return context.Cause(ctx)
-	case <-time.After(r.pause):
 	}
 	r.pause = min(2*r.pause, longestRetryPause)
 	return nil

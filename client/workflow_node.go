@@ -60,7 +60,7 @@ func (n *onNode) visit(ctx context.Context) (*remoteCall, Visit) {
 	late := time.AfterFunc(greetWait, func() { c.cancel(nil) })
 	defer late.Stop()
 	var greeting wire.Greeting
-	if err = hear(c, &greeting); err != nil {
+	if err = c.in.Receive(wire.KindRequest, &greeting, wire.MaxRecord); err != nil {
 		err = fmt.Errorf("the gemsnode at %q does not answer", n.socket)
 	} else if greeting.Protocol != NodeProtocol() {
 		err = fmt.Errorf("the gemsnode at %q is of another release", n.socket)
@@ -71,13 +71,6 @@ func (n *onNode) visit(ctx context.Context) (*remoteCall, Visit) {
 		return nil, Visit{}
 	}
 	return c, Visit{Node: greeting.Node, Secret: greeting.Visit}
-}
-
-func hear(c *remoteCall, into any) error {
-	if err := c.in.Expect(wire.KindRequest); err != nil {
-		return err
-	}
-	return c.in.Decode(into, wire.MaxRecord)
 }
 
 // Fetch takes what it can from the node, and asks gemsd for the rest.
@@ -105,7 +98,7 @@ func (n *onNode) Fetch(ctx context.Context, req FetchRequest, sink Sink) error {
 			c.cancel(nil)
 		}
 	})
-	err := hear(c, new(wire.Welcome))
+	err := c.in.Receive(wire.KindRequest, new(wire.Welcome), wire.MaxRecord)
 	for err == nil {
 		if err = c.in.Expect(wire.KindPieces); err == nil {
 			err = receiver.receive()

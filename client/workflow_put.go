@@ -44,7 +44,7 @@ func (n *onNode) Put(ctx context.Context, opts PutOptions, src Source, progress 
 		adopted, adoptErr = n.Adopt(ctx, AdoptRequest{PutOptions: opts, Visit: visit}, progress)
 	})
 	var welcome wire.Welcome
-	if hear(c, &welcome) != nil {
+	if c.in.Receive(wire.KindRequest, &welcome, wire.MaxRecord) != nil {
 		helpers.Wait()
 		n.miss(ctx, cmp.Or(adoptErr, errNodeEnded))
 		return n.Service.Put(ctx, opts, src, progress)

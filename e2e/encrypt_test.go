@@ -11,6 +11,7 @@ import (
 
 	"github.com/gems-archive/gems/client"
 	"github.com/gems-archive/gems/internal/store/crypt"
+	"github.com/gems-archive/gems/internal/tooltest"
 )
 
 const encrypted = ", encrypt: {key_file: key}"
@@ -177,9 +178,7 @@ func TestOwnerOfAnEncryptedStoreCannotAddToTheJournal(t *testing.T) {
 // The scripts are taken from the manual, so that the manual stays right.
 func TestFilesComeBackWithTheStockAge(t *testing.T) {
 	for _, program := range []string{"age", "age-keygen", "jq"} {
-		if _, err := exec.LookPath(program); err != nil && os.Getenv("CI") != "true" {
-			t.Skip(program, " is not installed")
-		}
+		tooltest.Require(t, program)
 	}
 	l := emptyLab(t)
 	l.must(exec.CommandContext(t.Context(), "age-keygen", "-o", l.path("key")).Run())

@@ -6,13 +6,13 @@ import (
 	"os/exec"
 	"strings"
 	"testing"
+
+	"github.com/gems-archive/gems/internal/tooltest"
 )
 
 // The script is taken from the manual, so that the manual stays right.
 func TestFilesComeBackWithJqTarAndCat(t *testing.T) {
-	if _, err := exec.LookPath("jq"); err != nil && os.Getenv("CI") != "true" {
-		t.Skip("jq is not installed")
-	}
+	tooltest.Require(t, "jq")
 	l := newLab(t, noTrash, "a", "b")
 	l.fill(kB, "src/plain", "src/it's $(odd)\nname", "src/caf\xe9", "src/gone", "src/trashed", "src/sub/replaced")
 	l.fill(20<<20, "src/large")

@@ -1,19 +1,18 @@
 package e2e
 
 import (
-	"net"
 	"slices"
 	"strings"
 
 	"github.com/gems-archive/gems/client"
+	"github.com/gems-archive/gems/internal/tooltest"
 )
 
 // freeAddress is a loopback port that stays the same when its program starts again.
 func (l *lab) freeAddress() string {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	address, err := tooltest.FreeAddress()
 	l.must(err)
-	defer listener.Close() //nolint:errcheck // nothing was accepted
-	return listener.Addr().String()
+	return address
 }
 
 // nodesAt is the setting that opens the nodes' port.

@@ -11,6 +11,7 @@ import (
 
 	"github.com/gems-archive/gems/client"
 	"github.com/gems-archive/gems/internal/config"
+	"github.com/gems-archive/gems/internal/sleep"
 )
 
 // access is what a command needs of the state folder when no daemon runs.
@@ -76,10 +77,8 @@ func (a *app) connect(ctx context.Context, cfg *config.Config, need access) (con
 		if !waited {
 			a.warn("Waiting for another gems process to finish with %s.", name(cfg.StateDir))
 		}
-		select {
-		case <-ctx.Done():
-			return nil, ctx.Err()
-		case <-time.After(lockPoll):
+		if err := sleep.For(ctx, lockPoll); err != nil {
+			return nil, err
 		}
 	}
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/gems-archive/gems/client"
 	"github.com/gems-archive/gems/internal/config"
+	"github.com/gems-archive/gems/internal/sleep"
 )
 
 func (a *app) pipelineCommand() *cobra.Command {
@@ -76,11 +77,9 @@ it. docs/pipelines.md describes the file.`,
 func (a *app) awaitPipeline(ctx context.Context, p client.Pipeline) (client.Pipeline, error) {
 	return ask(ctx, a, reading, func(ctx context.Context, svc client.Service, progress client.ProgressFunc) (client.Pipeline, error) {
 		for began, told := time.Now(), ""; p.State == client.PipelineRunning; {
-			select {
-			case <-ctx.Done():
+			if err := sleep.For(ctx, min(5*time.Millisecond+time.Since(began)/200, time.Second)); err != nil {
 				a.warn("The pipeline carries on; `gemsctl pipeline stop %s` stops it.", p.Name)
-				return p, ctx.Err()
-			case <-time.After(min(5*time.Millisecond+time.Since(began)/200, time.Second)):
+				return p, err
 			}
 			list, err := svc.Pipelines(ctx, client.PipelinesRequest{Name: p.Name})
 			if err != nil && ctx.Err() == nil {

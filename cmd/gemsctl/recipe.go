@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -42,7 +41,7 @@ shows whether it gives the same bytes, and measures its run time if --took is no
 			added, err := call(ctx, a, writing, client.Service.AddRecipe, client.AddRecipeRequest{Step: steps[0], Seconds: took.Seconds()})
 			if err == nil {
 				a.show(added, func(p *printer) {
-					p.line("Added recipe %s to %s. `gemsctl recipe trial %s` tries it.", recipeName(added.ID), names(added.Outputs), commandLine([]string{string(added.Outputs[0])}))
+					p.line("Added recipe %s to %s. `gemsctl recipe trial %s` tries it.", added.ID.Text(), names(added.Outputs), commandLine([]string{string(added.Outputs[0])}))
 				})
 			}
 			return err
@@ -52,8 +51,6 @@ shows whether it gives the same bytes, and measures its run time if --took is no
 	parsedFlag(cmd, &took, "took", "the `DURATION` that the command runs for", config.ParseDuration)
 	return cmd
 }
-
-func recipeName(id client.FileID) string { return strconv.FormatInt(int64(id), 16) }
 
 var recipeID = regexp.MustCompile(`^[0-9a-f]{15,16}$`)
 
@@ -101,7 +98,7 @@ func printRecipes(p *printer, recipes []client.Recipe) {
 			p.line("The recipe of %s is not shown, as it uses files outside your paths.", names(r.Outputs))
 			continue
 		}
-		heading := fmt.Sprintf("recipe %s, of %s", recipeName(r.ID), stamp(r.Added))
+		heading := fmt.Sprintf("recipe %s, of %s", r.ID.Text(), stamp(r.Added))
 		if r.Seconds > 0 {
 			heading += ", takes " + runTime(r.Seconds)
 		}

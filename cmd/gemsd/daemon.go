@@ -16,6 +16,7 @@ import (
 	"github.com/gems-archive/gems/internal/access"
 	"github.com/gems-archive/gems/internal/api"
 	"github.com/gems-archive/gems/internal/metrics"
+	"github.com/gems-archive/gems/internal/sleep"
 	"github.com/gems-archive/gems/internal/version"
 )
 
@@ -76,10 +77,8 @@ func (d *daemon) openWhenFree(ctx context.Context) (archive, error) {
 			d.log.Info().Msg("another process holds the state lock; waiting for it to finish")
 		}
 		d.notify(notifyStillStarting)
-		select {
-		case <-ctx.Done():
-			return nil, ctx.Err()
-		case <-time.After(lockRetry):
+		if err := sleep.For(ctx, lockRetry); err != nil {
+			return nil, err
 		}
 	}
 }

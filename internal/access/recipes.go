@@ -95,7 +95,7 @@ func (g *Guard) Recipes(ctx context.Context, req client.RecipesRequest) ([]clien
 }
 
 func noSuchRecipe(id client.FileID) error {
-	return client.Errorf(client.CodeNotFound, "there is no recipe %x whose files you may all read; `gemsctl recipe ls` lists them", int64(id))
+	return client.Errorf(client.CodeNotFound, "there is no recipe %s whose files you may all read; `gemsctl recipe ls` lists them", id.Text())
 }
 
 // RecipeLog implements client.Service.

@@ -111,10 +111,7 @@ func logEnd(log zerolog.Logger, started time.Time, err error) {
 func (c *call) readRequest(into any) error {
 	late := time.AfterFunc(c.requestWait, func() { c.cancel(fmt.Errorf("no request came within %s", c.requestWait)) })
 	defer late.Stop()
-	err := c.in.Expect(wire.KindRequest)
-	if err == nil {
-		err = c.in.Decode(into, c.maxRequest)
-	}
+	err := c.in.Receive(wire.KindRequest, into, c.maxRequest)
 	if err != nil {
 		return c.streamError(err)
 	}

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/gems-archive/gems/internal/fleet"
+	"github.com/gems-archive/gems/internal/store"
 	"github.com/gems-archive/gems/internal/transfer"
 	"github.com/gems-archive/gems/metadb"
 	"github.com/gems-archive/gems/policies"
@@ -25,7 +26,7 @@ import (
 var claimName = regexp.MustCompile(`^claims/([0-9A-Za-z_-]{1,80})\.(?:here|deleting-([0-9]{1,12}))$`)
 
 const (
-	claimFolder = "claims/"
+	claimFolder = store.ClaimsFolder
 	// ClaimLife is how long a claim to delete holds. Its owner renews it far sooner.
 	ClaimLife = 10 * time.Minute
 )

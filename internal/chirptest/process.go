@@ -9,6 +9,8 @@ import (
 	"runtime"
 	"syscall"
 	"time"
+
+	"github.com/gems-archive/gems/internal/tooltest"
 )
 
 const (
@@ -59,7 +61,8 @@ func (p *process) Restart() error {
 	command.Dir = p.dir
 	command.Env = []string{"CATALOG_HOST=" + p.catalog, "CATALOG_UPDATE_PROTOCOL=udp"}
 	command.Stdout, command.Stderr = &output, &output
-	command.SysProcAttr = ownGroup()
+	command.SysProcAttr = tooltest.DieWithParent()
+	command.SysProcAttr.Setpgid = true
 	command.WaitDelay = time.Second
 
 	started, exited := make(chan error), make(chan struct{})

@@ -4,6 +4,8 @@ import (
 	"os"
 	"os/exec"
 	"testing"
+
+	"github.com/gems-archive/gems/internal/tooltest"
 )
 
 const installHint = "install cctools (coop-computing-tools on Debian)"
@@ -42,10 +44,6 @@ func RequireCatalog(t testing.TB) *Catalog {
 func requireProgram(t testing.TB, program string) {
 	t.Helper()
 	if _, err := exec.LookPath(program); err != nil {
-		giveUp := t.Skip
-		if os.Getenv("CI") == "true" {
-			giveUp = t.Fatal
-		}
-		giveUp(program + " is not on PATH; " + installHint)
+		tooltest.Lacking(t, program+" is not on PATH; "+installHint)
 	}
 }

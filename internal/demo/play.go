@@ -7,10 +7,8 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/dustin/go-humanize"
-	"github.com/dustin/go-humanize/english"
-
 	"github.com/gems-archive/gems/client"
+	"github.com/gems-archive/gems/internal/present"
 )
 
 // archivePath is where the folder goes in the archive.
@@ -37,12 +35,6 @@ func (p *play) steps() []step {
 	}
 }
 
-func size(bytes int64) string { return humanize.Bytes(uint64(bytes)) }
-
-func count(n int64, noun string) string {
-	return humanize.Comma(n) + " " + english.PluralWord(int(n), noun, "")
-}
-
 func (p *play) init(ctx context.Context) (string, error) {
 	report, err := p.archive.Init(ctx)
 	if err != nil {
@@ -53,7 +45,7 @@ func (p *play) init(ctx context.Context) (string, error) {
 			return "", fmt.Errorf("%s: %s", s.Name, s.Error)
 		}
 	}
-	return fmt.Sprintf("Made %s under %s.", count(int64(len(report.Stores)), "scratch store"), p.scratch.dir), nil
+	return fmt.Sprintf("Made %s under %s.", present.Count(int64(len(report.Stores)), "scratch store"), p.scratch.dir), nil
 }
 
 func (p *play) put(ctx context.Context) (string, error) {
@@ -69,14 +61,14 @@ func (p *play) put(ctx context.Context) (string, error) {
 	case report.Stopped != "":
 		return "", fmt.Errorf("%s; set TMPDIR to a folder with room for four times the data", report.Stopped)
 	case report.DegradedFiles > 0:
-		return "", fmt.Errorf("too few copies of %s: %q", count(report.DegradedFiles, "file"), report.Reasons)
+		return "", fmt.Errorf("too few copies of %s: %q", present.Count(report.DegradedFiles, "file"), report.Reasons)
 	case report.MoreFailed > 0 || report.Bytes == 0:
 		return "", fmt.Errorf("too little of %q can be read; name another folder", p.source.root)
 	}
 	p.report.Files, p.report.Bytes = report.Files, report.Bytes
 	p.report.LeftOut = append(report.Failed, report.Grew...)
 	return fmt.Sprintf("Stored %s (%s) from %s, writing %s in all.",
-		count(report.Files, "file"), size(report.Bytes), p.source.root, size(report.WrittenBytes)), nil
+		present.Count(report.Files, "file"), present.Size(report.Bytes), p.source.root, present.Size(report.WrittenBytes)), nil
 }
 
 func (p *play) destroy(ctx context.Context) (string, error) {
@@ -90,7 +82,7 @@ func (p *play) destroy(ctx context.Context) (string, error) {
 		return "", err
 	}
 	_, err = p.archive.ChangeStore(ctx, client.StoreRequest{Action: client.AdoptStore, Name: destroyedStore})
-	return fmt.Sprintf("Wiped %s and its %s, and adopted a blank disk in its place.", destroyedStore, count(p.report.DestroyedCopies, "blob")), err
+	return fmt.Sprintf("Wiped %s and its %s, and adopted a blank disk in its place.", destroyedStore, present.Count(p.report.DestroyedCopies, "blob")), err
 }
 
 func (p *play) rot(context.Context) (string, error) {
@@ -104,7 +96,7 @@ func (p *play) rot(context.Context) (string, error) {
 		}
 		p.flipped++
 	}
-	return fmt.Sprintf("Flipped a bit in %s on %s, leaving sizes and times as they were.", count(p.flipped, "blob"), rottenStore), nil
+	return fmt.Sprintf("Flipped a bit in %s on %s, leaving sizes and times as they were.", present.Count(p.flipped, "blob"), rottenStore), nil
 }
 
 func (p *play) verify(ctx context.Context) (client.AuditReport, error) {
@@ -117,13 +109,13 @@ func (p *play) audit(ctx context.Context) (string, error) {
 	case err != nil:
 		return "", err
 	case report.Corrupt != p.flipped:
-		return "", fmt.Errorf("it found %s, not %d", count(report.Corrupt, "corrupt copy"), p.flipped)
+		return "", fmt.Errorf("it found %s, not %d", present.Count(report.Corrupt, "corrupt copy"), p.flipped)
 	case report.DegradedFiles == 0:
 		return "", errors.New("it saw no file below its rule, though a store was wiped")
 	}
 	p.report.Corrupt = report.Corrupt
-	return fmt.Sprintf("Reread %s and found %s; %s below the rule, %d unreadable.", size(report.VerifiedBytes),
-		count(report.Corrupt, "corrupt copy"), count(report.DegradedFiles, "file"), report.UnavailableFiles), nil
+	return fmt.Sprintf("Reread %s and found %s; %s below the rule, %d unreadable.", present.Size(report.VerifiedBytes),
+		present.Count(report.Corrupt, "corrupt copy"), present.Count(report.DegradedFiles, "file"), report.UnavailableFiles), nil
 }
 
 func (p *play) repair(ctx context.Context) (string, error) {
@@ -136,10 +128,10 @@ func (p *play) repair(ctx context.Context) (string, error) {
 		for _, problem := range report.Remaining {
 			why += "; " + problem.Reason
 		}
-		return "", fmt.Errorf("it left %s below the rule%s", count(left, "file"), why)
+		return "", fmt.Errorf("it left %s below the rule%s", present.Count(left, "file"), why)
 	}
 	p.report.CopiedBytes = report.CopiedBytes
-	return fmt.Sprintf("Copied %s from the good copies that were left.", size(report.CopiedBytes)), nil
+	return fmt.Sprintf("Copied %s from the good copies that were left.", present.Size(report.CopiedBytes)), nil
 }
 
 func (p *play) auditAgain(ctx context.Context) (string, error) {
@@ -149,9 +141,9 @@ func (p *play) auditAgain(ctx context.Context) (string, error) {
 	}
 	if bad := report.Missing + report.Corrupt + report.Unreachable; bad+report.DegradedFiles+report.UnavailableFiles > 0 {
 		return "", fmt.Errorf("after the repair it found %s, and %s below the rule",
-			count(bad, "bad copy"), count(report.DegradedFiles+report.UnavailableFiles, "file"))
+			present.Count(bad, "bad copy"), present.Count(report.DegradedFiles+report.UnavailableFiles, "file"))
 	}
-	return fmt.Sprintf("Reread %s: every copy is good again.", size(report.VerifiedBytes)), nil
+	return fmt.Sprintf("Reread %s: every copy is good again.", present.Size(report.VerifiedBytes)), nil
 }
 
 func (p *play) get(ctx context.Context) (string, error) {
@@ -163,9 +155,9 @@ func (p *play) get(ctx context.Context) (string, error) {
 		return "", fmt.Errorf("%q did not come back: %s", absent[0].Path, absent[0].Reason)
 	}
 	if report.Files != p.report.Files {
-		return "", fmt.Errorf("%s came back, not %d", count(report.Files, "file"), p.report.Files)
+		return "", fmt.Errorf("%s came back, not %d", present.Count(report.Files, "file"), p.report.Files)
 	}
-	return fmt.Sprintf("Restored %s (%s).", count(report.Files, "file"), size(report.Bytes)), nil
+	return fmt.Sprintf("Restored %s (%s).", present.Count(report.Files, "file"), present.Size(report.Bytes)), nil
 }
 
 func (p *play) compare(ctx context.Context) (string, error) {

@@ -51,14 +51,14 @@ func call(t *testing.T) *caller {
 	context.AfterFunc(t.Context(), func() { _ = conn.Close() })
 	c.in, c.out = wire.NewReader(conn), wire.NewWriter(conn)
 	var greeting wire.Greeting
-	c.must(receive(c.in, wire.KindRequest, &greeting, maxFrame))
+	c.must(c.in.Receive(wire.KindRequest, &greeting, maxFrame))
 	c.Remote = Remote{Visit: client.Visit{Node: greeting.Node, Secret: greeting.Visit}, Transport: web.Client().Transport, Base: web.URL}
 	return c
 }
 
 func (c *caller) welcome(rules ...string) {
 	c.must(c.Open(c.Context(), rules))
-	c.must(receive(c.in, wire.KindRequest, new(wire.Welcome), maxFrame))
+	c.must(c.in.Receive(wire.KindRequest, new(wire.Welcome), maxFrame))
 }
 
 // send puts one file. The node may hang up at any point.

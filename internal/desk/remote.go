@@ -105,7 +105,7 @@ func ask[Request, Reply any](ctx context.Context, r Remote, o order[Request, Rep
 	}
 	in := wire.NewReader(response.Body)
 	var result wire.Result[Reply]
-	if err := receive(in, wire.KindResult, &result, wire.MaxRequest); err != nil {
+	if err := in.Receive(wire.KindResult, &result, wire.MaxRequest); err != nil {
 		return reply, err
 	}
 	switch failure := result.Failure; {
@@ -117,14 +117,6 @@ func ask[Request, Reply any](ctx context.Context, r Remote, o order[Request, Rep
 		_, err = io.ReadFull(&content{in: in}, data)
 	}
 	return result.Reply, err
-}
-
-// receive decodes the next frame, which must be of this kind.
-func receive(in *wire.Reader, kind wire.Kind, into any, limit int) error {
-	if err := in.Expect(kind); err != nil {
-		return err
-	}
-	return in.Decode(into, limit)
 }
 
 // content reads a run of Data frames. At its end, next is the kind of the frame that follows.

@@ -72,7 +72,7 @@ func obey[Request, Reply any](s *Server, o order[Request, Reply], do func(*visit
 		var req Request
 		var result wire.Result[Reply]
 		x := &exchange{ctx: r.Context(), done: func() {}}
-		err := receive(wire.NewReader(r.Body), wire.KindRequest, &req, wire.MaxRequest)
+		err := wire.NewReader(r.Body).Receive(wire.KindRequest, &req, wire.MaxRequest)
 		if v := s.find(r.Header.Get(visitHeader)); err == nil && v == nil {
 			err = errNoVisit
 		} else if err == nil {

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/gems-archive/gems/internal/mesh"
+	"github.com/gems-archive/gems/internal/sleep"
 	"github.com/gems-archive/gems/internal/transfer"
 )
 
@@ -28,10 +29,8 @@ type jobPace struct {
 // Wait implements transfer.Pace.
 func (p *jobPace) Wait(ctx context.Context, bytes int) error {
 	for until := time.Now().Add(giveWayFor); p.giveWay != nil && p.giveWay() && time.Now().Before(until); {
-		select {
-		case <-time.After(giveWayCheck):
-		case <-ctx.Done():
-			return ctx.Err()
+		if err := sleep.For(ctx, giveWayCheck); err != nil {
+			return err
 		}
 	}
 	defer p.granted.Add(int64(bytes))

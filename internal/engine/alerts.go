@@ -16,6 +16,7 @@ import (
 	"github.com/gems-archive/gems/internal/config"
 	"github.com/gems-archive/gems/internal/fleet"
 	"github.com/gems-archive/gems/internal/notify"
+	"github.com/gems-archive/gems/internal/sleep"
 	"github.com/gems-archive/gems/metadb"
 )
 
@@ -45,10 +46,8 @@ func (e *Engine) CallPeople(ctx context.Context) error {
 
 func (e *Engine) keepAlerting(ctx context.Context, channel notify.Channel) {
 	// Until the first probes, the catalog has the stores as they were when gemsd last ran.
-	select {
-	case <-time.After(alertEvery):
+	if sleep.For(ctx, alertEvery) == nil {
 		e.repeat(ctx, "calling a person", alertEvery, nil, func() error { return e.alert(ctx, channel) })
-	case <-ctx.Done():
 	}
 }
 

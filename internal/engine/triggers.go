@@ -10,6 +10,7 @@ import (
 	"github.com/gems-archive/gems/client"
 	"github.com/gems-archive/gems/internal/access"
 	"github.com/gems-archive/gems/internal/notify"
+	"github.com/gems-archive/gems/internal/sleep"
 	"github.com/gems-archive/gems/internal/stream/trigger"
 	"github.com/gems-archive/gems/metadb"
 )
@@ -46,7 +47,7 @@ func (e *Engine) AddTrigger(ctx context.Context, req client.AddTriggerRequest) (
 	if len(streams) > 0 && streams[0].Name == req.Stream && !req.FromStart {
 		t.Cursor = client.Cursor{Stream: streams[0].ID, Position: streams[0].Records}
 	}
-	defer e.reviewTriggers()
+	defer sleep.Wake(e.triggersChanged)
 	return t, e.changeFollower(ctx, t.Follower, func(tx *metadb.Tx) error {
 		if _, taken := metadb.Triggers.Find(tx.Reader, t.Follower); taken {
 			return client.Errorf(client.CodeUsage, "you have a trigger named %s on %q already; remove it first, or choose another name", t.Name, t.Stream)
@@ -62,16 +63,9 @@ func (e *Engine) AddTrigger(ctx context.Context, req client.AddTriggerRequest) (
 
 // RemoveTrigger implements client.Service.
 func (e *Engine) RemoveTrigger(ctx context.Context, req client.RemoveFollowerRequest) (client.Trigger, error) {
-	defer e.reviewTriggers()
+	defer sleep.Wake(e.triggersChanged)
 	t, err := removeFollower(ctx, e, metadb.Triggers, req)
 	return t.Trigger, err
-}
-
-func (e *Engine) reviewTriggers() {
-	select {
-	case e.triggersChanged <- struct{}{}:
-	default:
-	}
 }
 
 // keepTriggers has a goroutine run each trigger of the catalog.

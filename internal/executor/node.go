@@ -11,6 +11,9 @@ import (
 	"path/filepath"
 	"syscall"
 	"time"
+
+	"github.com/gems-archive/gems/internal/disk"
+	"github.com/gems-archive/gems/internal/sleep"
 )
 
 // The files in Job.Dir through which the controller and a node talk, in the
@@ -59,10 +62,7 @@ func serveOnNode(dir string) error {
 	defer stop()
 	result, err := s.Order.run(ctx)
 	// Slurm signals a job's processes one by one, so the command may have been told to stop first.
-	select {
-	case <-ctx.Done():
-	case <-time.After(signalLag):
-	}
+	_ = sleep.For(ctx, signalLag)
 	if ctx.Err() != nil {
 		err = fmt.Errorf("job %s was stopped by Slurm: it was cancelled, preempted or reached the time limit; run it again", s.Name)
 	} else if err == nil {
@@ -97,13 +97,13 @@ func publish(path string, content []byte) error {
 	if err := os.WriteFile(draft, content, 0o600); err != nil {
 		return err
 	}
-	if err := syncPath(draft); err != nil {
+	if err := disk.Sync(draft); err != nil {
 		return err
 	}
 	if err := os.Rename(draft, path); err != nil {
 		return err
 	}
-	return syncPath(filepath.Dir(path))
+	return disk.Sync(filepath.Dir(path))
 }
 
 func syncFiles(dir string) error {
@@ -111,14 +111,6 @@ func syncFiles(dir string) error {
 		if err != nil || !entry.IsDir() && !entry.Type().IsRegular() {
 			return err
 		}
-		return syncPath(path)
+		return disk.Sync(path)
 	})
-}
-
-func syncPath(path string) error {
-	file, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	return errors.Join(file.Sync(), file.Close())
 }

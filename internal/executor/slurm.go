@@ -14,6 +14,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/gems-archive/gems/internal/sleep"
 )
 
 // batchScript is the same for every job: this program and the folder are its
@@ -177,10 +179,8 @@ func (j *slurmJob) await(ctx context.Context) (Result, error) {
 		if err := j.review(ctx, j.queue.look(ctx, j.pace.list)); err != nil {
 			return Result{Log: j.output()}, err
 		}
-		select {
-		case <-ctx.Done():
-			return Result{}, ctx.Err()
-		case <-time.After(min(quickestPoll+time.Since(began)/50, time.Second)):
+		if err := sleep.For(ctx, min(quickestPoll+time.Since(began)/50, time.Second)); err != nil {
+			return Result{}, err
 		}
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/gems-archive/gems/client"
+	"github.com/gems-archive/gems/internal/sleep"
 	"github.com/gems-archive/gems/internal/store"
 	"github.com/gems-archive/gems/internal/transfer"
 	"github.com/gems-archive/gems/metadb"
@@ -137,10 +138,7 @@ func (f *Fleet) look(v *View, m Member, b *backend) (down, err error) {
 		tx.Log(metadb.Event{Event: client.Event{Actor: "auditor", Action: "returned", Store: m.Name}})
 	})
 	f.log.Info().Str("store", m.Name).Msg("store is reachable again")
-	select {
-	case f.Returned <- struct{}{}:
-	default:
-	}
+	sleep.Wake(f.Returned)
 	return nil, err
 }
 

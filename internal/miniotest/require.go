@@ -1,9 +1,10 @@
 package miniotest
 
 import (
-	"os"
 	"os/exec"
 	"testing"
+
+	"github.com/gems-archive/gems/internal/tooltest"
 )
 
 // Require starts MinIO.
@@ -17,11 +18,7 @@ func Require(t testing.TB) *Server {
 func (p Program) Require(t testing.TB) *Server {
 	t.Helper()
 	if _, err := exec.LookPath(p.Name); err != nil {
-		giveUp := t.Skip
-		if os.Getenv("CI") == "true" {
-			giveUp = t.Fatal
-		}
-		giveUp(p.Name + " is not on PATH; install " + p.Package + " from conda-forge")
+		tooltest.Lacking(t, p.Name+" is not on PATH; install "+p.Package+" from conda-forge")
 	}
 	server, err := p.Start(t.TempDir())
 	if err != nil {

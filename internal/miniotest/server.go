@@ -17,6 +17,8 @@ import (
 
 	"github.com/minio/minio-go/v7"
 	"github.com/minio/minio-go/v7/pkg/credentials"
+
+	"github.com/gems-archive/gems/internal/tooltest"
 )
 
 const (
@@ -131,7 +133,7 @@ func (s *Server) Restart() error {
 		return err
 	}
 	process.Stdout, process.Stderr = &output, &output
-	process.SysProcAttr = dieWithParent()
+	process.SysProcAttr = tooltest.DieWithParent()
 
 	started, exited := make(chan error), make(chan struct{})
 	go func() {

@@ -15,14 +15,6 @@ import (
 // Blobs has the size of each.
 type Blobs map[blob.Hash]int64
 
-// Bytes is their total.
-func (b Blobs) Bytes() (total int64) {
-	for _, size := range b {
-		total += size
-	}
-	return total
-}
-
 // Held lists the blobs in the folders of these stores, without asking gems.
 func (c *Cluster) Held(stores ...string) Blobs {
 	held := Blobs{}

@@ -18,6 +18,8 @@ import (
 	"github.com/go-json-experiment/json"
 	"go.yaml.in/yaml/v3"
 	"golang.org/x/sync/errgroup"
+
+	"github.com/gems-archive/gems/internal/sleep"
 )
 
 const (
@@ -296,10 +298,8 @@ func Await(ctx context.Context, what string, done func() (bool, error)) error {
 		if ok, err := done(); ok || err != nil {
 			return err
 		}
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
-			return fmt.Errorf("waiting until %s: %w", what, ctx.Err())
+		if err := sleep.For(ctx, pause); err != nil {
+			return fmt.Errorf("waiting until %s: %w", what, err)
 		}
 	}
 }

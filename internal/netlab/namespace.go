@@ -16,8 +16,9 @@ import (
 	"os/exec"
 	"strconv"
 	"strings"
-	"syscall"
 	"testing"
+
+	"github.com/gems-archive/gems/internal/tooltest"
 )
 
 // systemPath adds the folders of ip and tc, which a user's PATH often lacks.
@@ -76,7 +77,7 @@ func (n *namespace) command(ctx context.Context, argv ...string) *exec.Cmd {
 	argv = append(n.enter(), argv...)
 	cmd := exec.CommandContext(ctx, argv[0], argv[1:]...)
 	cmd.Env = []string{"PATH=" + systemPath(), "AWS_EC2_METADATA_DISABLED=true"}
-	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	cmd.SysProcAttr = tooltest.DieWithParent()
 	return cmd
 }
 
@@ -102,9 +103,7 @@ func Available() error {
 // Require skips a test where no network can be built, or fails it if CI=true.
 func Require(t testing.TB) {
 	t.Helper()
-	if err := Available(); err != nil && os.Getenv("CI") == "true" {
-		t.Fatal(err)
-	} else if err != nil {
-		t.Skip(err)
+	if err := Available(); err != nil {
+		tooltest.Lacking(t, err)
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/gems-archive/gems/internal/config"
+	"github.com/gems-archive/gems/internal/sleep"
 	"github.com/gems-archive/gems/internal/store"
 	"github.com/gems-archive/gems/internal/store/dir"
 )
@@ -47,7 +48,7 @@ func newFolder(path string, capacity int64) *folder {
 func (f *folder) keepCount(ctx context.Context) {
 	for f.capacity > 0 {
 		_ = f.count(ctx, true) // the next call that needs the count reports why there is none
-		if !sleep(ctx, recountEvery) {
+		if sleep.For(ctx, recountEvery) != nil {
 			return
 		}
 	}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/gems-archive/gems/internal/hub/bus"
 	"github.com/gems-archive/gems/internal/mesh"
+	"github.com/gems-archive/gems/internal/sleep"
 )
 
 // The wait before another try grows from the first to the second.
@@ -33,9 +34,7 @@ func (n *Node) keepInTouch(ctx context.Context) error {
 			n.log.Warn().Err(err).Msg("not connected; still trying")
 			logged, wasRefused = time.Now(), refused
 		}
-		select {
-		case <-time.After(wait/2 + rand.N(wait/2)):
-		case <-ctx.Done():
+		if sleep.For(ctx, wait/2+rand.N(wait/2)) != nil {
 			return nil
 		}
 	}

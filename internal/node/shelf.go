@@ -14,6 +14,7 @@ import (
 	"github.com/gems-archive/gems/internal/marker"
 	"github.com/gems-archive/gems/internal/mesh"
 	"github.com/gems-archive/gems/internal/opener"
+	"github.com/gems-archive/gems/internal/sleep"
 	"github.com/gems-archive/gems/internal/store"
 	"github.com/gems-archive/gems/internal/store/crypt"
 	"github.com/gems-archive/gems/internal/transfer"
@@ -98,7 +99,7 @@ func (s *shelf) watch(ctx context.Context) error {
 	if s.folder != nil {
 		watching.Go(func() { s.folder.keepCount(ctx) })
 	}
-	for sleep(ctx, releaseEvery) {
+	for sleep.For(ctx, releaseEvery) == nil {
 		blob.ReleaseIdle()
 	}
 	watching.Wait()
@@ -116,7 +117,7 @@ func (s *shelf) follow(ctx context.Context, slot int) {
 		if err != nil && !sealed && !failing && ctx.Err() == nil {
 			s.log.Warn().Err(err).Str("store", s.slots[slot].Link.Name).Msg("no job can use this store until its marker can be read; a new one needs `gemsctl init`")
 		}
-		if failing = err != nil; !sleep(ctx, wait) {
+		if failing = err != nil; sleep.For(ctx, wait) != nil {
 			return
 		}
 	}
@@ -136,15 +137,5 @@ func (s *shelf) identify(ctx context.Context, slot int) error {
 func (s *shelf) close() {
 	for i := range s.slots {
 		s.slots[i].Link.Close()
-	}
-}
-
-// sleep reports false if ctx ended first.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
 	}
 }

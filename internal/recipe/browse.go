@@ -21,8 +21,7 @@ func describe(r *metadb.Reader, rec metadb.Record) client.Recipe {
 func isCommand(rec metadb.Record) bool { return rec.Recipe != nil && !rec.Recipe.IsFolder() }
 
 func noSuchRecipe(id client.FileID) error {
-	name, _ := id.MarshalText()
-	return client.Errorf(client.CodeNotFound, "there is no recipe %s; `gemsctl recipe ls` lists them", name)
+	return client.Errorf(client.CodeNotFound, "there is no recipe %s; `gemsctl recipe ls` lists them", id.Text())
 }
 
 // List lists recipes, oldest first.

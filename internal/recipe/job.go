@@ -100,8 +100,7 @@ func commandFailed(err error) bool {
 }
 
 func (b *bench) failureLog(id client.FileID) string {
-	name, _ := id.MarshalText()
-	return filepath.Join(b.logs, string(name)+".log")
+	return filepath.Join(b.logs, id.Text()+".log")
 }
 
 // keepFailure keeps the log of a run that failed, behind a line with the cause.

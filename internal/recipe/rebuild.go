@@ -132,8 +132,7 @@ func (s *shift) remake(ctx context.Context, st *step, j job) error {
 }
 
 func withLog(cause error, id client.FileID) error {
-	name, _ := id.MarshalText()
-	return fmt.Errorf("%w (`gemsctl recipe log %s` shows what it printed)", cause, name)
+	return fmt.Errorf("%w (`gemsctl recipe log %s` shows what it printed)", cause, id.Text())
 }
 
 // harvest moves the outputs that have their hashes to the results.

@@ -12,6 +12,7 @@ import (
 	"github.com/gems-archive/gems/client"
 	"github.com/gems-archive/gems/internal/archive"
 	"github.com/gems-archive/gems/internal/journal"
+	"github.com/gems-archive/gems/internal/sleep"
 	"github.com/gems-archive/gems/metadb"
 )
 
@@ -93,10 +94,8 @@ func (s *shift) try(ctx context.Context, t *trial, installed string) (err error)
 	if err := s.supply(ctx, t.draft); err != nil {
 		return err
 	}
-	select {
-	case <-time.After(min(t.record.Added.Add(trialDelay).Sub(s.Now()), trialDelay)):
-	case <-ctx.Done():
-		return ctx.Err()
+	if err := sleep.For(ctx, min(t.record.Added.Add(trialDelay).Sub(s.Now()), trialDelay)); err != nil {
+		return err
 	}
 	unsealed := "its recipe uses the host's programs, as it has no --tools"
 	if t.draft.Tools != "" {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/gems-archive/gems/internal/mesh"
+	"github.com/gems-archive/gems/internal/sleep"
 )
 
 const (
@@ -82,10 +83,7 @@ func (s *scheduler) advance() {
 		}
 		ahead += p.unasked()
 		if len(p.todo) == 0 && (p.withheld > 0 || len(p.requests) == 0) || !p.viable() {
-			select {
-			case p.attention <- struct{}{}:
-			default:
-			}
+			sleep.Wake(p.attention)
 		}
 	}
 }

@@ -12,6 +12,8 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"github.com/gems-archive/gems/internal/tooltest"
 )
 
 // daemon is one process. A nil daemon is one that never started.
@@ -66,7 +68,7 @@ func (c *Cluster) spawn(program string, args ...string) (*daemon, error) {
 	}
 	process := exec.Command(args[0], args[1:]...)
 	process.Env, process.Dir = append(c.Env(), "PATH=/usr/bin:/bin"), c.dir
-	process.Stdout, process.Stderr, process.SysProcAttr = log, log, dieWithParent()
+	process.Stdout, process.Stderr, process.SysProcAttr = log, log, tooltest.DieWithParent()
 	started := make(chan error)
 	go func() {
 		// The kernel signals the child when the thread that started it ends.

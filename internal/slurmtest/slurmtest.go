@@ -13,6 +13,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/gems-archive/gems/internal/tooltest"
 )
 
 // The partitions. Jobs in ShortPartition may ask for one minute at most.
@@ -67,11 +69,7 @@ func Require(t testing.TB) *Cluster {
 	t.Helper()
 	for _, program := range []string{"munged", "slurmctld", "slurmd", "sbatch"} {
 		if _, err := find(program); err != nil {
-			giveUp := t.Skip
-			if os.Getenv("CI") == "true" {
-				giveUp = t.Fatal
-			}
-			giveUp(program + " is not on PATH; install Debian's slurm-wlm")
+			tooltest.Lacking(t, program+" is not on PATH; install Debian's slurm-wlm")
 		}
 	}
 	host, address, err := loopbackHost()

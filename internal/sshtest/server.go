@@ -8,7 +8,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"net"
 	"os"
 	"os/exec"
 	"os/user"
@@ -17,6 +16,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/gems-archive/gems/internal/tooltest"
 )
 
 const (
@@ -72,10 +73,7 @@ func Require(t testing.TB, options Options) *Server {
 	_, missing := program()
 	_, nameless := user.Current()
 	if err := cmp.Or(missing, nameless); err != nil {
-		if os.Getenv("CI") == "true" {
-			t.Fatal(err)
-		}
-		t.Skip(err)
+		tooltest.Lacking(t, err)
 	}
 	server, err := Start(t.TempDir(), options)
 	if err != nil {
@@ -103,7 +101,7 @@ func Start(dir string, options Options) (*Server, error) {
 		return nil, err
 	}
 	for range startAttempts {
-		if s.Address, err = freeAddress(); err != nil {
+		if s.Address, err = tooltest.FreeAddress(); err != nil {
 			return nil, err
 		}
 		if err = cmp.Or(s.Trust(), s.Restart()); err == nil {
@@ -111,14 +109,6 @@ func Start(dir string, options Options) (*Server, error) {
 		}
 	}
 	return nil, err
-}
-
-func freeAddress() (string, error) {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		return "", err
-	}
-	return listener.Addr().String(), listener.Close()
 }
 
 // URL names an absolute folder as a store.
@@ -163,7 +153,7 @@ func (s *Server) Restart() error {
 		return err
 	}
 	process := exec.Command(sshd, "-D", "-f", config, "-E", s.logFile())
-	process.Env, process.SysProcAttr = []string{}, dieWithParent()
+	process.Env, process.SysProcAttr = []string{}, tooltest.DieWithParent()
 	if err := process.Start(); err != nil {
 		return err
 	}

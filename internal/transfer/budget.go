@@ -8,6 +8,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/gems-archive/gems/internal/blob"
+	"github.com/gems-archive/gems/internal/sleep"
 )
 
 // Budget bounds the memory of blobs in flight.
@@ -81,7 +82,7 @@ func (t *Throttle) Wait(ctx context.Context, bytes int) error {
 		if !turn.OK() {
 			continue // the cap was lowered just now
 		}
-		if err := sleep(ctx, turn.Delay()); err != nil {
+		if err := sleep.For(ctx, turn.Delay()); err != nil {
 			turn.Cancel()
 			return err
 		}

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/gems-archive/gems/internal/sleep"
 	"github.com/gems-archive/gems/internal/store"
 )
 
@@ -97,7 +98,7 @@ func (l *Link) politely(ctx context.Context, c call, w *watch) error {
 		if patience -= pause; !again || patience < 0 || c.spent != nil && c.spent() {
 			return err
 		}
-		if w.excused(func() error { return sleep(ctx, pause) }) != nil {
+		if w.excused(func() error { return sleep.For(ctx, pause) }) != nil {
 			return err
 		}
 	}
@@ -114,13 +115,4 @@ func (a aside) Wait(ctx context.Context, bytes int) error {
 	a.crowd.shift(-1)
 	defer a.crowd.shift(1)
 	return a.Pace.Wait(ctx, bytes)
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
 }

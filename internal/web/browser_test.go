@@ -19,6 +19,7 @@ import (
 	"github.com/gems-archive/gems/client"
 	"github.com/gems-archive/gems/internal/access"
 	"github.com/gems-archive/gems/internal/engine"
+	"github.com/gems-archive/gems/internal/tooltest"
 )
 
 var screenshots = flag.String("screenshots", "", "save a picture of every page in this folder")
@@ -31,7 +32,7 @@ type tab struct {
 func (l *lab) openBrowser() tab {
 	program, err := exec.LookPath("chromium")
 	if err != nil {
-		lacking(l, "chromium is not on PATH; install it")
+		tooltest.Lacking(l, "chromium is not on PATH; install it")
 	}
 	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(program), chromedp.DisableGPU, chromedp.IgnoreCertErrors,
 		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true), chromedp.Flag("no-sandbox", os.Geteuid() == 0),

@@ -27,6 +27,7 @@ import (
 	"github.com/gems-archive/gems/internal/executor"
 	"github.com/gems-archive/gems/internal/stream"
 	"github.com/gems-archive/gems/internal/stream/livelog"
+	"github.com/gems-archive/gems/internal/tooltest"
 	"github.com/gems-archive/gems/internal/web"
 )
 
@@ -40,15 +41,6 @@ func must(t testing.TB, err error) {
 	if err != nil {
 		t.Fatal(err)
 	}
-}
-
-// lacking skips a test, or under CI fails it.
-func lacking(t testing.TB, what string) {
-	t.Helper()
-	if os.Getenv("CI") == "true" {
-		t.Fatal(what)
-	}
-	t.Skip(what)
 }
 
 const settings = `state_dir: DIR/state
@@ -154,7 +146,7 @@ func (l *lab) unplug(store string) (plug func()) {
 func (l *lab) offerScale() {
 	l.Helper()
 	if err := executor.CanConfine(l.Context()); err != nil {
-		lacking(l, "commands cannot be confined here: "+err.Error())
+		tooltest.Lacking(l, "commands cannot be confined here: "+err.Error())
 	}
 	l.put("tools", map[string]string{"scale.sh": `for i in $(seq 20000); do echo "$1 $MODEL"; done >"$2"`})
 	_, err := l.guard.AddOffering(l.owner, client.Offering{

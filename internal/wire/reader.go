@@ -65,6 +65,14 @@ func (r *Reader) Expect(want Kind) error {
 	return err
 }
 
+// Receive decodes the next frame, which must be of this kind and have at most limit bytes.
+func (r *Reader) Receive(want Kind, into any, limit int) error {
+	if err := r.Expect(want); err != nil {
+		return err
+	}
+	return r.Decode(into, limit)
+}
+
 // Unexpected is the error for a frame that is out of place.
 func Unexpected(kind Kind) error {
 	return fmt.Errorf("%w: a frame of kind %d is out of place", ErrMalformed, kind)

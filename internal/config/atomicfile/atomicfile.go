@@ -6,6 +6,8 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+
+	"github.com/gems-archive/gems/internal/disk"
 )
 
 // Create writes a new file and its folders. If the file exists it is left
@@ -36,7 +38,7 @@ func write(path string, data []byte, mode fs.FileMode, publish func(from, to str
 	if err != nil {
 		return err
 	}
-	return syncDir(dir)
+	return disk.Sync(dir)
 }
 
 // makeDir is os.MkdirAll with each new folder synced into its parent.
@@ -51,13 +53,5 @@ func makeDir(dir string) error {
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return err
 	}
-	return syncDir(parent)
-}
-
-func syncDir(dir string) error {
-	f, err := os.Open(dir)
-	if err != nil {
-		return err
-	}
-	return errors.Join(f.Sync(), f.Close())
+	return disk.Sync(parent)
 }

@@ -157,7 +157,7 @@ func all(steps ...step) step {
 
 // inStep reports whether an error leaves no reply unread.
 func inStep(err error) bool {
-	return isRefusal(err) || isAny(err, errNotAFile, errNoWrites, errNoMarker)
+	return isRefusal(err) || store.IsAny(err, errNotAFile, errNoWrites, errNoMarker)
 }
 
 // inChunks ticks before it moves each part of p.

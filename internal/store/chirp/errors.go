@@ -3,7 +3,6 @@ package chirp
 import (
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/gems-archive/gems/internal/store"
 )
@@ -45,13 +44,9 @@ func isRefusal(err error) bool {
 	return ok
 }
 
-func isAny(err error, causes ...error) bool {
-	return slices.ContainsFunc(causes, func(cause error) bool { return errors.Is(err, cause) })
-}
-
 // except drops the refusals that a caller expects.
 func except(err error, expected ...error) error {
-	if isAny(err, expected...) {
+	if store.IsAny(err, expected...) {
 		return nil
 	}
 	return err
@@ -101,7 +96,7 @@ func (s *Store) readError(name string, err error) error {
 		return fmt.Errorf("%q: %w", s.place(name), store.ErrNotFound)
 	case errors.Is(err, denied):
 		return unreadable(s.grant())
-	case isAny(err, errNotAFile, isFolder, notFolder):
+	case store.IsAny(err, errNotAFile, isFolder, notFolder):
 		return unreadable("something else is in its way; move that away")
 	case errors.Is(err, otherFault):
 		return unreadable("check the server's disk")
@@ -114,13 +109,13 @@ func (s *Store) writeError(action, name string, err error) error {
 		return fmt.Errorf("%s %q: %w: %w; %s", action, s.place(name), kind, err, fix)
 	}
 	switch {
-	case isAny(err, noSpace, tooBig):
+	case store.IsAny(err, noSpace, tooBig):
 		return sorted(store.ErrNoRoom, "free some space, raise the quota or add a store")
 	case errors.Is(err, errNoWrites):
 		return sorted(store.ErrNoRoom, "unless it is meant to be read-only, "+s.grant())
 	case errors.Is(err, denied):
 		return sorted(store.ErrRefused, s.grant())
-	case isAny(err, isFolder, notFolder, notEmpty, exists, nameTooLong):
+	case store.IsAny(err, isFolder, notFolder, notEmpty, exists, nameTooLong):
 		return sorted(store.ErrRefused, "a folder or file is in its way; move that away")
 	}
 	return s.failure(action, name, err)

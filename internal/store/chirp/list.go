@@ -7,7 +7,6 @@ import (
 	"path"
 	"strings"
 
-	"github.com/gems-archive/gems/internal/blob"
 	"github.com/gems-archive/gems/internal/store"
 )
 
@@ -58,7 +57,7 @@ func (w *walk) ask(folder store.Object, top bool) step {
 		switch {
 		case err == nil:
 			return w.read(folder.Name)
-		case errors.Is(err, denied) && !top && isForeign(folder.Name):
+		case errors.Is(err, denied) && !top && store.IsForeign(folder.Name):
 			return w.report(store.Object{Name: strings.TrimSuffix(folder.Name, "/"), Modified: folder.Modified})
 		}
 		return except(err, missing)
@@ -92,9 +91,4 @@ func (w *walk) report(object store.Object) error {
 		return final{err}
 	}
 	return w.ctx.Err()
-}
-
-func isForeign(name string) bool {
-	top, _, _ := strings.Cut(name, "/")
-	return top+"/" != blob.Folder && top != "journal" && top != claimsFolder
 }

@@ -178,7 +178,7 @@ func (s *Store) inFolders(folder string, work func(unknown []string) error) erro
 	}
 	err := work(unknown)
 	// The server denies mkdir in a folder that is missing.
-	if len(unknown) < len(chain) && isAny(err, missing, denied) {
+	if len(unknown) < len(chain) && store.IsAny(err, missing, denied) {
 		s.linked.Clear()
 		err = work(chain)
 	}

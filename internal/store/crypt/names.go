@@ -70,7 +70,7 @@ func (k *key) describe(o store.Object) store.Object {
 	switch top, _ := splitTop(o.Name); {
 	case ours:
 		o.Name, o.Size, o.SHA256 = name, plainSize(o.Size), blob.Hash{}
-	case top == blob.Folder || top == "journal/" || top == "claims/":
+	case top == blob.Folder || top == store.JournalFolder || top == store.ClaimsFolder:
 		o.Name += foreignMark
 	}
 	return o

@@ -22,9 +22,6 @@ import (
 const (
 	fileMode   = 0o640
 	folderMode = 0o750
-
-	journalFolder = "journal/"
-	claimsFolder  = "claims/"
 )
 
 // Store implements store.Store.

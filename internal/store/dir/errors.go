@@ -17,10 +17,6 @@ var errNotAFile = errors.New("it is not a regular file")
 // stopped carries an error of the caller's own, which says nothing of the disk.
 type stopped struct{ error }
 
-func isAny(err error, causes ...error) bool {
-	return slices.ContainsFunc(causes, func(cause error) bool { return errors.Is(err, cause) })
-}
-
 func (s *Store) rootError(err error) error {
 	return fmt.Errorf("open the folder %q: %w; check that its disk is mounted and that this user may read it", s.root, err)
 }
@@ -37,9 +33,9 @@ func (s *Store) readError(name string, err error) error {
 		return fmt.Errorf("%q: %w", place, store.ErrNotFound)
 	case errors.Is(err, fs.ErrPermission):
 		return fmt.Errorf("%q %w: %w; let this user read it", place, store.ErrUnreadable, err)
-	case isAny(err, errNotAFile, unix.ELOOP, unix.ENOTDIR, unix.ENXIO):
+	case store.IsAny(err, errNotAFile, unix.ELOOP, unix.ENOTDIR, unix.ENXIO):
 		return fmt.Errorf("%q %w: a link, folder or special file is in its way; move that away", place, store.ErrUnreadable)
-	case isAny(err, unix.EIO, unix.EBADMSG, errDamagedInode):
+	case store.IsAny(err, unix.EIO, unix.EBADMSG, errDamagedInode):
 		return fmt.Errorf("%q %w: %w; check the disk", place, store.ErrUnreadable, err)
 	}
 	return fmt.Errorf("read %q: %w; check the disk and its mount", place, err)
@@ -57,7 +53,7 @@ func (s *Store) writeError(action, name string, err error) error {
 	}
 	place := filepath.Join(s.root, name)
 	switch {
-	case isAny(err, unix.ENOSPC, unix.EDQUOT, unix.EFBIG):
+	case store.IsAny(err, unix.ENOSPC, unix.EDQUOT, unix.EFBIG):
 		return noRoom("free some space, raise the quota or add a store")
 	case errors.Is(err, unix.EROFS):
 		return noRoom("check the disk and mount it for writing")
@@ -65,7 +61,7 @@ func (s *Store) writeError(action, name string, err error) error {
 		return noRoom("let this user write there")
 	case errors.Is(err, fs.ErrPermission):
 		return fmt.Errorf("%s %q: %w: %w; let this user write to its folder", action, place, store.ErrRefused, err)
-	case isAny(err, unix.EISDIR, unix.ENOTDIR, unix.ELOOP, unix.ENOTEMPTY, unix.EEXIST):
+	case store.IsAny(err, unix.EISDIR, unix.ENOTDIR, unix.ELOOP, unix.ENOTEMPTY, unix.EEXIST):
 		return fmt.Errorf("%s %q: %w: a folder, link or file is in its way; move that away", action, place, store.ErrRefused)
 	}
 	return fmt.Errorf("%s %q: %w; check the disk and its mount", action, place, err)

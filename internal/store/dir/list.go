@@ -8,11 +8,9 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strings"
 
 	"golang.org/x/sys/unix"
 
-	"github.com/gems-archive/gems/internal/blob"
 	"github.com/gems-archive/gems/internal/store"
 )
 
@@ -70,20 +68,15 @@ func (s *Store) walkEntry(ctx context.Context, folder *os.File, prefix, base str
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
 		return nil
-	case err == nil, errors.Is(err, fs.ErrPermission) && isForeign(name):
+	case err == nil, errors.Is(err, fs.ErrPermission) && store.IsForeign(name):
 		return visit(describe(name, &info))
 	}
 	return s.listError(name, err)
 }
 
-func isForeign(name string) bool {
-	top, _, _ := strings.Cut(name, "/")
-	return top+"/" != blob.Folder && top+"/" != journalFolder && top+"/" != claimsFolder
-}
-
 func (s *Store) listError(name string, err error) error {
 	fix := "check the disk, and that this user may read the folder"
-	if isAny(err, unix.ENOTDIR, unix.ELOOP) {
+	if store.IsAny(err, unix.ENOTDIR, unix.ELOOP) {
 		fix = "a link or file is in the folder's place; move that away"
 	}
 	return fmt.Errorf("list %q: %w; %s", filepath.Join(s.root, name), err, fix)

@@ -36,7 +36,7 @@ func (s *Store) Put(ctx context.Context, name string, body store.Body) error {
 func put(ctx context.Context, at *cursor, name string, body store.Body) error {
 	if name == store.MarkerName {
 		// A folder takes a block, which a full disk could not give to its first claim.
-		claims, err := at.openFolder(at.root(), path.Clean(claimsFolder), true)
+		claims, err := at.openFolder(at.root(), path.Clean(store.ClaimsFolder), true)
 		if err != nil {
 			return err
 		}

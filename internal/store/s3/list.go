@@ -8,6 +8,7 @@ import (
 
 	"github.com/minio/minio-go/v7"
 
+	"github.com/gems-archive/gems/internal/sleep"
 	"github.com/gems-archive/gems/internal/store"
 )
 
@@ -28,10 +29,8 @@ func (s *Store) List(ctx context.Context, folder string, visit func(store.Object
 		if !ok || last == "" || retries == pageRetries {
 			return err
 		}
-		select {
-		case <-time.After(max(throttled.After, 100*time.Millisecond<<retries)):
-		case <-ctx.Done():
-			return ctx.Err()
+		if err := sleep.For(ctx, max(throttled.After, 100*time.Millisecond<<retries)); err != nil {
+			return err
 		}
 	}
 }

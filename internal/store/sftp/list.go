@@ -10,7 +10,6 @@ import (
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/semaphore"
 
-	"github.com/gems-archive/gems/internal/blob"
 	"github.com/gems-archive/gems/internal/store"
 )
 
@@ -133,5 +132,5 @@ func (w *walk) report(ctx context.Context, objects []store.Object) error {
 
 func isForeign(folder string) bool {
 	top, _, _ := strings.Cut(folder, "/")
-	return top != "" && top+"/" != blob.Folder && top+"/" != journalFolder && top+"/" != claimsFolder
+	return top != "" && store.IsForeign(top)
 }

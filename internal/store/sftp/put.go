@@ -94,7 +94,7 @@ func (u *upload) openParts() {
 func (u *upload) makeWay() {
 	if u.name == store.MarkerName {
 		// A folder takes a block, which a full disk could not give to its first claim.
-		u.session.mkdir(u.path(claimsFolder))
+		u.session.mkdir(u.path(store.ClaimsFolder))
 	}
 	u.way = descent(path.Dir(u.name))
 	paths := []string{u.root}

@@ -5,6 +5,8 @@ import (
 	"encoding/binary"
 	"io"
 	"sync"
+
+	"github.com/gems-archive/gems/internal/sleep"
 )
 
 const (
@@ -188,10 +190,7 @@ func (s *session) sendThen(p packet, settled func()) *reply {
 	s.lastID++
 	s.waiting[s.lastID] = r
 	s.queue = append(s.queue, p.finish(s.lastID))
-	select {
-	case s.queued <- struct{}{}:
-	default:
-	}
+	sleep.Wake(s.queued)
 	return r
 }
 

@@ -25,9 +25,6 @@ import (
 const (
 	fileMode   = 0o640
 	folderMode = 0o750
-
-	journalFolder = "journal/"
-	claimsFolder  = "claims/"
 )
 
 // Options say where a store is, and how to log in.

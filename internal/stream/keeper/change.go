@@ -11,6 +11,7 @@ import (
 
 	"github.com/gems-archive/gems/client"
 	"github.com/gems-archive/gems/internal/archive"
+	"github.com/gems-archive/gems/internal/sleep"
 	"github.com/gems-archive/gems/metadb"
 )
 
@@ -220,7 +221,7 @@ func (s *Stream) redefine(ctx context.Context, d definition, why string) error {
 	s.filed.Definition, s.filed.DefinitionSum = d, sum
 	s.announce()
 	s.mu.Unlock()
-	poke(s.sealWake)
+	sleep.Wake(s.sealWake)
 	return s.save(ctx)
 }
 
@@ -233,7 +234,7 @@ func (s *Stream) finish(ctx context.Context, remove bool) error {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		s.closing = false
-		poke(s.writeWake)
+		sleep.Wake(s.writeWake)
 	}()
 	if err := s.await(ctx, func() bool { return len(s.writing) == 0 }); err != nil {
 		return err

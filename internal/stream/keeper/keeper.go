@@ -20,6 +20,7 @@ import (
 
 	"github.com/gems-archive/gems/client"
 	"github.com/gems-archive/gems/internal/config"
+	"github.com/gems-archive/gems/internal/sleep"
 	"github.com/gems-archive/gems/internal/stream"
 	"github.com/gems-archive/gems/metadb"
 )
@@ -157,14 +158,7 @@ func (k *Keeper) keep(ctx context.Context, name client.Path, at *slot) {
 		if set(nil, err) {
 			k.shelf.Log.Error().Err(err).Str("stream", string(name)).Msg("a stream is out of service")
 		}
-		pause(ctx, rest)
-	}
-}
-
-func pause(ctx context.Context, rest time.Duration) {
-	select {
-	case <-time.After(rest):
-	case <-ctx.Done():
+		_ = sleep.For(ctx, rest)
 	}
 }
 
@@ -213,7 +207,7 @@ func (k *Keeper) Freshen(streams []client.Stream) {
 func (k *Keeper) keepNoting() {
 	noted := map[*Stream]client.Stream{}
 	for k.ctx.Err() == nil {
-		pause(k.ctx, noteEvery)
+		_ = sleep.For(k.ctx, noteEvery)
 		k.history.shrink()
 		now := map[*Stream]client.Stream{}
 		k.mu.Lock()

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/gems-archive/gems/client"
+	"github.com/gems-archive/gems/internal/sleep"
 )
 
 // ackRefusals bounds the refused records in one Ack, and those that wait for one.
@@ -168,7 +169,7 @@ func (s *Stream) enqueue(ctx context.Context, p *parcel) error {
 	if s.queue = append(s.queue, p); s.sessions[c.name] != c {
 		s.withdraw(c)
 	}
-	poke(s.writeWake)
+	sleep.Wake(s.writeWake)
 	return nil
 }
 

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/gems-archive/gems/client"
+	"github.com/gems-archive/gems/internal/sleep"
 )
 
 const (
@@ -26,7 +27,7 @@ func (s *Stream) keepSealing() {
 			wait, err = s.sealDue(ctx)
 			return err
 		}); err != nil {
-			pause(s.ctx, rest)
+			_ = sleep.For(s.ctx, rest)
 			rest = min(2*rest, longRest)
 			continue
 		}

@@ -108,13 +108,6 @@ func (s *Stream) within(ctx context.Context) (context.Context, func()) {
 	return ctx, func() { detach(); cancel(nil) }
 }
 
-func poke(wake chan<- struct{}) {
-	select {
-	case wake <- struct{}{}:
-	default:
-	}
-}
-
 // announce needs mu.
 func (s *Stream) announce() {
 	close(s.changed)

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/gems-archive/gems/client"
+	"github.com/gems-archive/gems/internal/sleep"
 	"github.com/gems-archive/gems/internal/stream"
 )
 
@@ -54,8 +55,8 @@ func (s *Stream) waitForRoom() bool {
 		if s.setWaiting(reason, reason != ""); reason == "" {
 			return !idle
 		}
-		poke(s.sealWake)
-		pause(s.ctx, shortRest)
+		sleep.Wake(s.sealWake)
+		_ = sleep.For(s.ctx, shortRest)
 	}
 	return false
 }
@@ -135,7 +136,7 @@ func (s *Stream) append(m *message, batches []client.Batch) error {
 		default:
 			s.setWaiting("its live log takes no records: "+err.Error(), false)
 		}
-		pause(s.ctx, rest)
+		_ = sleep.For(s.ctx, rest)
 	}
 }
 
@@ -152,7 +153,7 @@ func (s *Stream) synced(m *message) {
 	}
 	s.writing = nil
 	if s.announce(); first || s.ripe(size) {
-		poke(s.sealWake)
+		sleep.Wake(s.sealWake)
 	}
 	s.mu.Unlock()
 	s.keeper.tails.add(s, m)

@@ -16,6 +16,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/rs/zerolog"
 
+	"github.com/gems-archive/gems/internal/disk"
 	"github.com/gems-archive/gems/internal/hub/bus"
 )
 
@@ -73,23 +74,15 @@ func (l *link) embed(folder string, log zerolog.Logger) (err error) {
 
 // syncTree syncs a folder, all that it holds, and its own name.
 func syncTree(folder string) error {
-	return errors.Join(syncPath(filepath.Dir(folder)), filepath.WalkDir(folder, func(path string, _ fs.DirEntry, err error) error {
+	return errors.Join(disk.Sync(filepath.Dir(folder)), filepath.WalkDir(folder, func(path string, _ fs.DirEntry, err error) error {
 		if err == nil {
-			err = syncPath(path)
+			err = disk.Sync(path)
 		}
 		if errors.Is(err, fs.ErrNotExist) {
 			return nil // the server tidies in the background
 		}
 		return err
 	}))
-}
-
-func syncPath(path string) error {
-	file, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	return errors.Join(file.Sync(), file.Close())
 }
 
 // serverLog stands in for the stock logger, which exits the process. After a failed write the

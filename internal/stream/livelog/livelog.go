@@ -17,6 +17,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/gems-archive/gems/internal/config"
+	"github.com/gems-archive/gems/internal/disk"
 	"github.com/gems-archive/gems/internal/hub/bus"
 	"github.com/gems-archive/gems/internal/stream"
 )
@@ -202,7 +203,7 @@ func (s *Logs) Create(ctx context.Context, name string, last uint64) (stream.Log
 		}
 		// The server syncs the files, but not the names of the folders around them.
 		streams := s.streamsFolder()
-		return errors.Join(syncTree(filepath.Join(streams, streamName(name))), syncPath(filepath.Dir(streams)), syncPath(filepath.Dir(filepath.Dir(streams))))
+		return errors.Join(syncTree(filepath.Join(streams, streamName(name))), disk.Sync(filepath.Dir(streams)), disk.Sync(filepath.Dir(filepath.Dir(streams))))
 	})
 }
 

@@ -16,7 +16,9 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/gems-archive/gems/client"
+	"github.com/gems-archive/gems/internal/disk"
 	"github.com/gems-archive/gems/internal/mesh"
+	"github.com/gems-archive/gems/internal/sleep"
 	"github.com/gems-archive/gems/internal/stream/view"
 )
 
@@ -78,7 +80,7 @@ func (h *Holder) Run(ctx context.Context) error {
 		if err := reportRoute.call(ctx, &h.uplink, h.report(), h.obey); err != nil {
 			rest = reportEvery / 4 // the node's session logs that gemsd is lost
 		}
-		if h.trim(time.Now()); !sleep(ctx, rest) {
+		if h.trim(time.Now()); sleep.For(ctx, rest) != nil {
 			break
 		}
 	}
@@ -141,7 +143,7 @@ func (h *Holder) replicaOf(about facts) (*replica, error) {
 	}
 	dir, err := os.MkdirTemp(root, "")
 	if err == nil {
-		err = syncPath(h.StateDir)
+		err = disk.Sync(h.StateDir)
 	}
 	if err != nil {
 		return nil, unwritable(err)

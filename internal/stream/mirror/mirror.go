@@ -14,6 +14,8 @@ import (
 
 	"github.com/gems-archive/gems/client"
 	"github.com/gems-archive/gems/internal/config/atomicfile"
+	"github.com/gems-archive/gems/internal/disk"
+	"github.com/gems-archive/gems/internal/sleep"
 )
 
 const (
@@ -94,7 +96,7 @@ func (r *replica) keepUp(ctx context.Context) {
 		if err := r.sync(&saved); err != nil {
 			r.locked(func() { at.refuse(r, err) })
 		}
-		if !sleep(ctx, syncEvery) {
+		if sleep.For(ctx, syncEvery) != nil {
 			break
 		}
 	}
@@ -127,7 +129,7 @@ func (r *replica) sync(saved *facts) error {
 		*saved = about
 	}
 	for s := range ends {
-		if err := syncPath(s.path); err != nil {
+		if err := disk.Sync(s.path); err != nil {
 			// After a failed sync, a later one proves nothing.
 			r.locked(func() {
 				if slices.Contains(r.segments, s) && r.life.Err() == nil {
@@ -138,7 +140,7 @@ func (r *replica) sync(saved *facts) error {
 		}
 	}
 	if created {
-		if err := syncPath(r.dir); err != nil {
+		if err := disk.Sync(r.dir); err != nil {
 			return unwritable(err)
 		}
 	}
@@ -165,7 +167,7 @@ func writeJSON(path string, value any) error {
 	if err == nil {
 		err = atomicfile.Replace(path, text, 0o600)
 	}
-	return cmp.Or(err, syncPath(filepath.Dir(filepath.Dir(path))))
+	return cmp.Or(err, disk.Sync(filepath.Dir(filepath.Dir(path))))
 }
 
 func readJSON(path string, into any) error {
@@ -182,7 +184,7 @@ func (r *replica) fetchFiles(ctx context.Context) {
 		for record := range b.Records() {
 			for record.File != nil {
 				_, err := r.load(ctx, *record.File, false)
-				if _, refused := errors.AsType[*client.Error](err); err == nil || refused || !sleep(ctx, mirrorRest) {
+				if _, refused := errors.AsType[*client.Error](err); err == nil || refused || sleep.For(ctx, mirrorRest) != nil {
 					break
 				}
 			}

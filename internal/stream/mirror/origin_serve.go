@@ -38,7 +38,7 @@ func (r route[Ask, Answer]) mount(mux *http.ServeMux, o *Origin, do func(context
 		var ask Ask
 		in := wire.NewReader(req.Body)
 		node, known := o.peer(mesh.Caller(req))
-		if !known || in.Expect(wire.KindRequest) != nil || in.Decode(&ask, maxAsk) != nil {
+		if !known || in.Receive(wire.KindRequest, &ask, maxAsk) != nil {
 			http.Error(w, "this is not a node's request", http.StatusBadRequest)
 			return
 		}

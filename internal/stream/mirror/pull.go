@@ -1,13 +1,13 @@
 package mirror
 
 import (
-	"context"
 	"errors"
 	"math"
 	"slices"
 	"time"
 
 	"github.com/gems-archive/gems/client"
+	"github.com/gems-archive/gems/internal/sleep"
 	"github.com/gems-archive/gems/internal/wire"
 )
 
@@ -108,7 +108,7 @@ func (r *replica) keepPace(p *pull) error {
 				near = near || rd.awaits == p
 			}
 		})
-		if near || !sleep(r.life, 5*time.Millisecond) {
+		if near || sleep.For(r.life, 5*time.Millisecond) != nil {
 			return nil
 		}
 	}
@@ -174,14 +174,4 @@ func before(b client.Batch, position int64) (head client.Batch) {
 		head.Append(r)
 	}
 	return head
-}
-
-// sleep reports false if ctx ended first.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }

@@ -19,6 +19,7 @@ import (
 	"github.com/gems-archive/gems/internal/config"
 	"github.com/gems-archive/gems/internal/mesh"
 	"github.com/gems-archive/gems/internal/mesh/meshtest"
+	"github.com/gems-archive/gems/internal/sleep"
 	"github.com/gems-archive/gems/internal/store/storetest"
 	"github.com/gems-archive/gems/internal/stream"
 	"github.com/gems-archive/gems/internal/stream/streamtest"
@@ -64,7 +65,7 @@ func newRig(t *testing.T, nodes ...mesh.Name) *rig {
 func (g *rig) whileUp(ctx context.Context) (context.Context, context.CancelFunc) {
 	ctx, cancel := context.WithCancel(ctx)
 	go func() {
-		for !g.down.Load() && sleep(ctx, 5*time.Millisecond) {
+		for !g.down.Load() && sleep.For(ctx, 5*time.Millisecond) == nil {
 		}
 		cancel()
 	}()

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/gems-archive/gems/client"
+	"github.com/gems-archive/gems/internal/disk"
 )
 
 // asideFile describes the folder that it is in.
@@ -34,16 +35,16 @@ func (r *replica) setAside() error {
 	aside := SetAside{Folder: filepath.Base(r.dir), Name: r.about.Name, Format: r.about.Format, From: max(r.about.Sealed, r.segments[0].first)}
 	for _, s := range r.segments {
 		aside.Records, aside.Bytes, aside.Last = aside.Records+s.end-max(s.first, aside.From), aside.Bytes+s.size, s.last
-		_ = syncPath(s.path) // what can be read is still worth keeping
+		_ = disk.Sync(s.path) // what can be read is still worth keeping
 	}
 	target := aside.Path(r.holder.StateDir)
-	if err := errors.Join(writeJSON(filepath.Join(r.dir, asideFile), aside), os.MkdirAll(filepath.Dir(target), 0o700), syncPath(r.holder.StateDir)); err != nil {
+	if err := errors.Join(writeJSON(filepath.Join(r.dir, asideFile), aside), os.MkdirAll(filepath.Dir(target), 0o700), disk.Sync(r.holder.StateDir)); err != nil {
 		return err
 	}
 	if err := os.Rename(r.dir, target); err != nil {
 		return err
 	}
-	return syncPath(filepath.Dir(target))
+	return disk.Sync(filepath.Dir(target))
 }
 
 // ListSetAside lists what a node has set aside. The node may be running.

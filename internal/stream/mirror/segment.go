@@ -172,11 +172,3 @@ func scanSegments(dir string) (segments []*segment, err error) {
 	}
 	return segments, err
 }
-
-func syncPath(path string) error {
-	file, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	return cmp.Or(file.Sync(), file.Close())
-}

@@ -85,16 +85,9 @@ type session struct {
 	hungUp chan struct{}
 }
 
-func (s *session) receive(into any, limit int) error {
-	if err := s.in.Expect(wire.KindRequest); err != nil {
-		return err
-	}
-	return s.in.Decode(into, limit)
-}
-
 func (s *session) open() (req client.SubscribeRequest, err error) {
 	if err = s.takePass(); err == nil {
-		err = s.receive(&req, maxAsk)
+		err = s.in.Receive(wire.KindRequest, &req, maxAsk)
 	}
 	if err == nil && (req.Quality != nil || req.Resume == nil || req.Resume.Position < 0) {
 		err = client.Errorf(client.CodeUsage, "a node serves from a cursor, and takes no quality request; ask gemsd")
@@ -104,7 +97,7 @@ func (s *session) open() (req client.SubscribeRequest, err error) {
 
 func (s *session) takePass() error {
 	var pass wire.Pass
-	if err := s.receive(&pass, maxPass); err != nil {
+	if err := s.in.Receive(wire.KindRequest, &pass, maxPass); err != nil {
 		return err
 	} else if pass.Protocol != wire.Protocol(client.SubscribeRequest{}, client.StreamDelivery{}) {
 		return errors.New("the node is of another release")

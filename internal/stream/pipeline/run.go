@@ -14,6 +14,7 @@ import (
 
 	"github.com/gems-archive/gems/client"
 	"github.com/gems-archive/gems/internal/executor"
+	"github.com/gems-archive/gems/internal/sleep"
 	"github.com/gems-archive/gems/internal/stream/stage"
 	"github.com/gems-archive/gems/metadb"
 )
@@ -96,7 +97,7 @@ func (r *run) execute(ctx context.Context, p metadb.Pipeline) (err error) {
 // recheck ends ctx once what allowed it no longer holds.
 func recheck(ctx context.Context, stop context.CancelCauseFunc, check func() error) {
 	for {
-		if _, err := pause(ctx, recheckEvery, nil); err != nil {
+		if err := sleep.For(ctx, recheckEvery); err != nil {
 			return
 		}
 		if err := check(); err != nil {

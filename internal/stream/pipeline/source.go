@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/gems-archive/gems/client"
+	"github.com/gems-archive/gems/internal/sleep"
 	"github.com/gems-archive/gems/internal/stream/stage"
 )
 
@@ -153,7 +154,7 @@ func (r *run) subscribe(ctx context.Context, at mark, view client.View, q *clien
 		if client.CodeOf(err) != client.CodeBusy || err == nil {
 			return err
 		}
-		if _, err := pause(ctx, time.Second, nil); err != nil {
+		if err := sleep.For(ctx, time.Second); err != nil {
 			return err
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/gems-archive/gems/client"
+	"github.com/gems-archive/gems/internal/sleep"
 	"github.com/gems-archive/gems/internal/stream/stage"
 )
 
@@ -114,7 +115,7 @@ func (t *team) serve(ctx context.Context, me int32, input stage.Feed) error {
 		if err := t.failed(me, err); err != nil {
 			return err
 		}
-		if _, err := pause(ctx, backOff(failures+1), nil); err != nil {
+		if err := sleep.For(ctx, backOff(failures+1)); err != nil {
 			return err
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"github.com/gems-archive/gems/client"
+	"github.com/gems-archive/gems/internal/sleep"
 	"github.com/gems-archive/gems/internal/stream/stage"
 )
 
@@ -155,7 +156,7 @@ func (r *run) work(ctx context.Context, g *group, u *unit) error {
 		default:
 			return fmt.Errorf("stage %s failed on %s: %s", failure.Stage, where, failure.Reason)
 		}
-		if _, err := pause(ctx, backOff(failures+breaks-1), nil); err != nil {
+		if err := sleep.For(ctx, backOff(failures+breaks-1)); err != nil {
 			return err
 		}
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/gems-archive/gems/client"
+	"github.com/gems-archive/gems/internal/sleep"
 )
 
 // Source is somewhere that records come from.
@@ -68,12 +69,8 @@ func DecodeCheckpoint(text string, state any) error {
 }
 
 func pause(ctx context.Context, length time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	case <-time.After(length):
-		return context.Cause(ctx)
-	}
+	_ = sleep.For(ctx, length)
+	return context.Cause(ctx)
 }
 
 // Outage tells of a trouble once, and of its end.

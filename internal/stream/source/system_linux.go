@@ -6,6 +6,8 @@ import (
 	"os"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/gems-archive/gems/internal/disk"
 )
 
 // widenPipe lets a fast writer go on while a chunk is dealt with. Without it, it is only slower.
@@ -17,17 +19,8 @@ func widenPipe(input io.Reader) {
 
 // isLocal reports whether only this host writes to a folder's file system.
 func isLocal(folder string) bool {
-	const zfsMagic = 0x2fc12fc1
 	var fs unix.Statfs_t
-	if unix.Statfs(folder, &fs) != nil {
-		return false
-	}
-	switch uint32(fs.Type) {
-	case unix.EXT4_SUPER_MAGIC, unix.XFS_SUPER_MAGIC, unix.BTRFS_SUPER_MAGIC, unix.F2FS_SUPER_MAGIC,
-		unix.TMPFS_MAGIC, unix.OVERLAYFS_SUPER_MAGIC, zfsMagic:
-		return true
-	}
-	return false
+	return unix.Statfs(folder, &fs) == nil && disk.IsLocal(&fs)
 }
 
 // hasWriter reports whether a local file is known to be open for writing, which is when a lease

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/gems-archive/gems/client"
+	"github.com/gems-archive/gems/internal/sleep"
 )
 
 const (
@@ -52,10 +53,8 @@ func Run(ctx context.Context, t client.Trigger, host Host) {
 			rest, w.Trouble = retryAfter, err.Error()
 		}
 		_ = w.save(ctx) // What could not be saved is still known, and the next save has it.
-		select {
-		case <-ctx.Done():
+		if sleep.For(ctx, rest) != nil {
 			return
-		case <-time.After(rest):
 		}
 	}
 }

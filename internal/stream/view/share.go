@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/gems-archive/gems/client"
+	"github.com/gems-archive/gems/internal/sleep"
 	"github.com/gems-archive/gems/internal/stream"
 )
 
@@ -78,7 +79,7 @@ func (r *reader) poll() (chunk, <-chan struct{}, error) {
 		if c, ok := r.chunkAt(candidate); ok {
 			r.join(candidate)
 			if c.next.Position == candidate.head.Position {
-				candidate.want()
+				sleep.Wake(candidate.wanted)
 			}
 			return c, nil, nil
 		}
@@ -90,15 +91,8 @@ func (r *reader) poll() (chunk, <-chan struct{}, error) {
 		awaited = r.start()
 	}
 	r.join(awaited)
-	awaited.want()
+	sleep.Wake(awaited.wanted)
 	return chunk{}, awaited.changed, awaited.ended
-}
-
-func (u *run) want() {
-	select {
-	case u.wanted <- struct{}{}:
-	default:
-	}
 }
 
 // Next implements quality.Feed. It returns io.EOF at the end, and no records if wake fires first.
