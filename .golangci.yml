@@ -41,17 +41,53 @@ linters:
     #   cmd → api → engine → auditor, replicator, gc → archive → fleet
     #       → transfer, journal, metadb → store, policies
     #   cmd → sim → engine, and engine → notify
+    #   cmd → web, metrics → api → present, stream/source
+    #   engine → stream/keeper, stream/pipeline → archive
+    #   engine → stream/mirror, stream/trigger → stream/view → stream
     #
-    # Every layer may use config, blob and client, and tests may import upwards.
+    # Every layer may use config, blob, client, disk and sleep, and tests may import upwards.
     # In lax mode the longest matching prefix wins, so each layer is denied the
     # whole module and then allowed what lies below it.
     depguard:
       rules:
+        web:
+          list-mode: lax
+          files: ["${config-path}/internal/web/**", "!$test"]
+          allow:
+            - github.com/gems-archive/gems/client
+            - github.com/gems-archive/gems/internal/blob
+            - github.com/gems-archive/gems/internal/config
+            - github.com/gems-archive/gems/internal/disk
+            - github.com/gems-archive/gems/internal/sleep
+            - github.com/gems-archive/gems/internal/version
+            - github.com/gems-archive/gems/internal/access
+            - github.com/gems-archive/gems/internal/api
+            - github.com/gems-archive/gems/internal/present
+            - github.com/gems-archive/gems/internal/wire
+          deny:
+            - {pkg: github.com/gems-archive/gems, desc: the dashboard sees only the guarded Service}
+        metrics:
+          list-mode: lax
+          files: ["${config-path}/internal/metrics/**", "!$test"]
+          allow:
+            - github.com/gems-archive/gems/client
+            - github.com/gems-archive/gems/internal/blob
+            - github.com/gems-archive/gems/internal/config
+            - github.com/gems-archive/gems/internal/disk
+            - github.com/gems-archive/gems/internal/sleep
+            - github.com/gems-archive/gems/internal/version
+            - github.com/gems-archive/gems/internal/access
+            - github.com/gems-archive/gems/internal/api
+            - github.com/gems-archive/gems/internal/engine
+          deny:
+            - {pkg: github.com/gems-archive/gems, desc: metrics asks the engine and nothing below it}
         api:
           list-mode: lax
           files: ["${config-path}/internal/api/**", "!$test"]
           deny:
             - {pkg: github.com/gems-archive/gems/cmd, desc: api lies below cmd}
+            - {pkg: github.com/gems-archive/gems/internal/metrics, desc: metrics mounts itself on api}
+            - {pkg: github.com/gems-archive/gems/internal/web, desc: the dashboard mounts itself on api}
         sim:
           list-mode: lax
           files: ["${config-path}/internal/sim/**", "!$test"]
@@ -64,6 +100,85 @@ linters:
           deny:
             - {pkg: github.com/gems-archive/gems/cmd, desc: engine lies below api and cmd}
             - {pkg: github.com/gems-archive/gems/internal/api, desc: engine lies below api and cmd}
+            - {pkg: github.com/gems-archive/gems/internal/kafka, desc: only a publisher reads Kafka}
+            - {pkg: github.com/gems-archive/gems/internal/hub$, desc: gemsd injects what needs NATS}
+            - {pkg: github.com/gems-archive/gems/internal/stream/livelog, desc: gemsd injects what needs NATS}
+        stream-writers:
+          list-mode: lax
+          files: ["${config-path}/internal/stream/keeper/**", "${config-path}/internal/stream/pipeline/**", "!$test"]
+          allow:
+            - github.com/gems-archive/gems/client
+            - github.com/gems-archive/gems/internal/blob
+            - github.com/gems-archive/gems/internal/config
+            - github.com/gems-archive/gems/internal/disk
+            - github.com/gems-archive/gems/internal/sleep
+            - github.com/gems-archive/gems/internal/version
+            - github.com/gems-archive/gems/policies
+            - github.com/gems-archive/gems/metadb
+            - github.com/gems-archive/gems/internal/archive
+            - github.com/gems-archive/gems/internal/executor
+            - github.com/gems-archive/gems/internal/fleet
+            - github.com/gems-archive/gems/internal/stream$
+            - github.com/gems-archive/gems/internal/stream/stage
+            - github.com/gems-archive/gems/internal/stream/view
+          deny:
+            - {pkg: github.com/gems-archive/gems, desc: keeper and pipeline lie between engine and archive}
+        stream-logs:
+          list-mode: lax
+          files: ["${config-path}/internal/stream/livelog/**", "${config-path}/internal/stream/mirror/**", "!$test"]
+          allow:
+            - github.com/gems-archive/gems/client
+            - github.com/gems-archive/gems/internal/blob
+            - github.com/gems-archive/gems/internal/config
+            - github.com/gems-archive/gems/internal/disk
+            - github.com/gems-archive/gems/internal/sleep
+            - github.com/gems-archive/gems/internal/version
+            - github.com/gems-archive/gems/internal/hub/bus
+            - github.com/gems-archive/gems/internal/mesh
+            - github.com/gems-archive/gems/internal/store/dir
+            - github.com/gems-archive/gems/internal/stream$
+            - github.com/gems-archive/gems/internal/stream/view
+            - github.com/gems-archive/gems/internal/wire
+          deny:
+            - {pkg: github.com/gems-archive/gems, desc: logs and mirrors know no catalog}
+        stream-readers:
+          list-mode: lax
+          files: ["${config-path}/internal/stream/*.go", "${config-path}/internal/stream/quality/**", "${config-path}/internal/stream/stage/**", "${config-path}/internal/stream/trigger/**", "${config-path}/internal/stream/view/**", "!$test"]
+          allow:
+            - github.com/gems-archive/gems/client
+            - github.com/gems-archive/gems/internal/blob
+            - github.com/gems-archive/gems/internal/config
+            - github.com/gems-archive/gems/internal/disk
+            - github.com/gems-archive/gems/internal/sleep
+            - github.com/gems-archive/gems/internal/version
+            - github.com/gems-archive/gems/internal/executor
+            - github.com/gems-archive/gems/internal/query
+            - github.com/gems-archive/gems/internal/stream$
+            - github.com/gems-archive/gems/internal/stream/quality
+            - github.com/gems-archive/gems/internal/stream/view
+          deny:
+            - {pkg: github.com/gems-archive/gems, desc: readers see a stream only through its contracts}
+        stream-sources:
+          list-mode: lax
+          files: ["${config-path}/internal/stream/source/**", "${config-path}/internal/kafka/**", "!$test"]
+          allow:
+            - github.com/gems-archive/gems/client
+            - github.com/gems-archive/gems/internal/blob
+            - github.com/gems-archive/gems/internal/config
+            - github.com/gems-archive/gems/internal/disk
+            - github.com/gems-archive/gems/internal/sleep
+            - github.com/gems-archive/gems/internal/version
+            - github.com/gems-archive/gems/internal/stream/source
+          deny:
+            - {pkg: github.com/gems-archive/gems, desc: sources run on the host of the publisher}
+        present:
+          list-mode: lax
+          files: ["${config-path}/internal/present/**", "!$test"]
+          allow:
+            - github.com/gems-archive/gems/client
+            - github.com/gems-archive/gems/internal/drawing
+          deny:
+            - {pkg: github.com/gems-archive/gems, desc: present only words and draws}
         roles:
           list-mode: lax
           files: ["${config-path}/auditor/**", "${config-path}/replicator/**", "${config-path}/gc/**", "${config-path}/planner/**", "!$test"]
@@ -73,6 +188,8 @@ linters:
             - github.com/gems-archive/gems/internal/query
             - github.com/gems-archive/gems/internal/config
             - github.com/gems-archive/gems/internal/version
+            - github.com/gems-archive/gems/internal/disk
+            - github.com/gems-archive/gems/internal/sleep
             - github.com/gems-archive/gems/policies
             - github.com/gems-archive/gems/internal/store
             - github.com/gems-archive/gems/internal/journal
@@ -94,6 +211,8 @@ linters:
             - github.com/gems-archive/gems/internal/query
             - github.com/gems-archive/gems/internal/config
             - github.com/gems-archive/gems/internal/version
+            - github.com/gems-archive/gems/internal/disk
+            - github.com/gems-archive/gems/internal/sleep
             - github.com/gems-archive/gems/policies
             - github.com/gems-archive/gems/internal/store
             - github.com/gems-archive/gems/internal/journal
@@ -112,6 +231,8 @@ linters:
             - github.com/gems-archive/gems/internal/query
             - github.com/gems-archive/gems/internal/config
             - github.com/gems-archive/gems/internal/version
+            - github.com/gems-archive/gems/internal/disk
+            - github.com/gems-archive/gems/internal/sleep
             - github.com/gems-archive/gems/policies
             - github.com/gems-archive/gems/internal/store
             - github.com/gems-archive/gems/internal/marker
@@ -137,6 +258,8 @@ linters:
             - github.com/gems-archive/gems/internal/query
             - github.com/gems-archive/gems/internal/config
             - github.com/gems-archive/gems/internal/version
+            - github.com/gems-archive/gems/internal/disk
+            - github.com/gems-archive/gems/internal/sleep
             - github.com/gems-archive/gems/policies
             - github.com/gems-archive/gems/internal/store
             - github.com/gems-archive/gems/internal/journal
@@ -151,6 +274,8 @@ linters:
             - github.com/gems-archive/gems/internal/query
             - github.com/gems-archive/gems/internal/config
             - github.com/gems-archive/gems/internal/version
+            - github.com/gems-archive/gems/internal/disk
+            - github.com/gems-archive/gems/internal/sleep
             - github.com/gems-archive/gems/policies
             - github.com/gems-archive/gems/internal/store
           deny:
@@ -164,6 +289,8 @@ linters:
             - github.com/gems-archive/gems/internal/query
             - github.com/gems-archive/gems/internal/config
             - github.com/gems-archive/gems/internal/version
+            - github.com/gems-archive/gems/internal/disk
+            - github.com/gems-archive/gems/internal/sleep
             - github.com/gems-archive/gems/internal/store
           deny:
             - {pkg: github.com/gems-archive/gems, desc: backends know nothing of policy or the catalog}
@@ -176,8 +303,15 @@ linters:
             - github.com/gems-archive/gems/internal/query
             - github.com/gems-archive/gems/internal/config
             - github.com/gems-archive/gems/internal/version
+            - github.com/gems-archive/gems/internal/disk
+            - github.com/gems-archive/gems/internal/sleep
             - github.com/gems-archive/gems/policies
             - github.com/gems-archive/gems/internal/wire
+          deny:
+            - {pkg: github.com/gems-archive/gems, desc: every layer imports this package}
+        leaves:
+          list-mode: lax
+          files: ["${config-path}/internal/disk/**", "${config-path}/internal/sleep/**", "!$test"]
           deny:
             - {pkg: github.com/gems-archive/gems, desc: every layer imports this package}
         no-io:
