@@ -95,7 +95,7 @@ func printUnsealed(p *printer, totals client.StreamTotals, now time.Time) {
 	case totals.UnsealedRecords == 0:
 		p.line("%s, with every record sealed.", count(totals.Streams, "stream"))
 	default:
-		p.line("%s, with %s (%s) not yet sealed under the rules, the oldest from %s.",
+		p.line("%s, with %s (%s) not yet sealed under the rules, the oldest of them published %s.",
 			count(totals.Streams, "stream"), count(totals.UnsealedRecords, "record"), size(totals.UnsealedBytes), relative(totals.UnsealedSince, now))
 	}
 }

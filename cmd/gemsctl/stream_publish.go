@@ -201,7 +201,7 @@ func (r *publishRun) conclude(followed bool) {
 	}
 	a.outcome.failed = report.RefusedRecords > 0
 	a.show(report, func(p *printer) {
-		p.line("Acknowledged %s in %s, which now has %d.", count(report.Records, "record"), name(report.Stream), report.End)
+		p.line("Acknowledged %s in %s, which now has %s.", count(report.Records, "record"), name(report.Stream), count(report.End, "record"))
 		if report.EarlierRecords > 0 {
 			p.line("Earlier runs published %s.", count(report.EarlierRecords, "record"))
 		}

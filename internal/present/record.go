@@ -40,4 +40,3 @@ func Annotate(format client.StreamFormat, r *client.Record, saved string) Record
 	}
 	return a
 }
-

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"sort"
 	"strings"
 
 	"github.com/gems-archive/gems/client"
@@ -19,7 +20,7 @@ const (
 	ledgerName        = "published-files"
 )
 
-// mark stands for a file's name with its content, or with its inode, size and times.
+// mark stands for a file's name with a version, with that and its content, or with its inode, size and times.
 type mark [markLength / 4 * 3]byte
 
 func markOf(name client.Path, state []byte) mark {
@@ -99,6 +100,20 @@ func fetchPage(ctx context.Context, archive client.Service, path client.Path) (s
 func (l *ledger) has(m mark) bool {
 	_, ok := l.marks[m]
 	return ok
+}
+
+// next returns the marks of a file's next version, and whether its latest has this content already.
+// An earlier one does not count: a file that returns to what it was has changed.
+func (l *ledger) next(name client.Path, sum client.Hash) (version, content mark, unchanged bool) {
+	at := func(number int, content []byte) mark {
+		return markOf(name, fmt.Appendf(nil, "version %d %x", number, content))
+	}
+	bound := 1
+	for l.has(at(bound-1, nil)) {
+		bound *= 2
+	}
+	versions := sort.Search(bound-1, func(number int) bool { return !l.has(at(number, nil)) })
+	return at(versions, nil), at(versions, sum[:]), l.has(at(versions-1, sum[:]))
 }
 
 // add returns the checkpoint that has these marks too.

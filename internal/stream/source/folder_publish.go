@@ -16,7 +16,7 @@ import (
 
 var errUnfinished = errors.New("the file is not finished")
 
-// publish sends one file, unless the stream has that content under that name.
+// publish sends one file, unless that is the content that the stream last got under its name.
 // A file that cannot be read is refused, and tried again at the next scan.
 func (w *watch) publish(ctx context.Context, a arrival) error {
 	if err := w.ledger.makeRoom(ctx, w.out); err != nil {
@@ -38,16 +38,16 @@ func (w *watch) publish(ctx context.Context, a arrival) error {
 	if err != nil {
 		return w.setAside(a, err)
 	}
-	content := markOf(a.name, sum[:])
+	version, content, unchanged := w.ledger.next(a.name, sum)
 	switch {
-	case w.ledger.has(content):
+	case unchanged:
 		return w.out.SendAt(w.out.Sending, w.ledger.add(a.state))
 	case w.out.Format == client.FormatBytes:
-		return w.out.SendAt(w.out.Sending, w.ledger.add(a.state, content), record)
+		return w.out.SendAt(w.out.Sending, w.ledger.add(a.state, version, content), record)
 	case size <= client.MaxInline:
-		return w.split(ctx, a, content, io.NewSectionReader(bytes.NewReader(record.Data), 0, size))
+		return w.split(ctx, a, version, content, io.NewSectionReader(bytes.NewReader(record.Data), 0, size))
 	}
-	return w.split(ctx, a, content, io.NewSectionReader(file, 0, size))
+	return w.split(ctx, a, version, content, io.NewSectionReader(file, 0, size))
 }
 
 // setAside returns only the errors that are not the file's.
@@ -90,7 +90,7 @@ func (w *watch) load(ctx context.Context, name client.Path, content *io.SectionR
 }
 
 // split sends a file's lines or JSON records as one span, and goes on where an earlier run stopped in it.
-func (w *watch) split(ctx context.Context, a arrival, content mark, text *io.SectionReader) error {
+func (w *watch) split(ctx context.Context, a arrival, version, content mark, text *io.SectionReader) error {
 	l := w.ledger
 	s := &splitter{out: w.out, file: a.name, name: string(a.name)}
 	if l.Partial != nil && l.Partial.Content == content {
@@ -104,7 +104,7 @@ func (w *watch) split(ctx context.Context, a arrival, content mark, text *io.Sec
 	}
 	s.finished = func() string {
 		l.Partial = nil
-		return l.add(a.state, content)
+		return l.add(a.state, version, content)
 	}
 	return s.drain(ctx, text)
 }

@@ -117,3 +117,18 @@ func TestAnUnreadableFileIsNamedAndTriedAgain(t *testing.T) {
 	r.must(os.Chmod(in("locked"), 0o600))
 	r.run(folder).has("b|", "a|")
 }
+
+func TestAFileThatReturnsToEarlierContentIsANewEvent(t *testing.T) {
+	r := newRig(t, asBytes)
+	folder, in := folderOnce(t)
+	var want []string
+	for i := range 20 {
+		state := []string{"open", "open", "closed"}[i%3]
+		r.must(os.WriteFile(in("valve"), []byte(state), 0o600))
+		r.must(os.Chtimes(in("valve"), time.Time{}, time.Unix(1e9+int64(i), 0)))
+		if i%3 != 1 {
+			want = append(want, state+"|")
+		}
+		r.run(folder).has(want...)
+	}
+}

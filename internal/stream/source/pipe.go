@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 
 	"github.com/cespare/xxhash/v2"
@@ -56,6 +55,9 @@ func (p Pipe) Run(ctx context.Context, out *Output) error {
 	}
 	err := s.pump(ctx, func() (io.Reader, error) {
 		text, _ := decode(p.Input, out.Format)
+		if out.Format == client.FormatLines {
+			text = &textOnly{Reader: text}
+		}
 		text, err := before.skip(text, sum)
 		if err == nil {
 			close(checked)
@@ -69,6 +71,23 @@ func (p Pipe) Run(ctx context.Context, out *Output) error {
 		s.refuse("the input was cut off after %d bytes of it", left)
 	}
 	return err
+}
+
+// textOnly refuses an input that begins as binary data does, which cutting into lines would alter.
+type textOnly struct {
+	io.Reader
+	begun bool
+}
+
+func (r *textOnly) Read(p []byte) (int, error) {
+	const judged = 8 << 10
+	n, err := r.Reader.Read(p)
+	if !r.begun && bytes.IndexByte(p[:min(n, judged)], 0) >= 0 {
+		return 0, client.Errorf(client.CodeUsage, "the input has NUL bytes, so it is not lines of text, and none of it is published; "+
+			"it needs a stream of format bytes, and `gemsctl stream rm` removes one that was made by mistake")
+	}
+	r.begun = r.begun || n > 0
+	return n, err
 }
 
 // skip reads what an earlier run published, and fails unless it is the same.
@@ -86,7 +105,7 @@ func (c pipeCheckpoint) skip(text io.Reader, sum *xxhash.Digest) (io.Reader, err
 		return nil, err
 	}
 	if err != nil || sumWith(sum, unended.Bytes()) != c.Hash {
-		return nil, fmt.Errorf("the input does not begin with the %d bytes that were published under this publisher's name, so none of it is published; for other data, give another --publisher or none", length)
+		return nil, client.Errorf(client.CodeUsage, "the input does not begin with the %d bytes that were published under this publisher's name, so none of it is published; for other data, give another name or none", length)
 	}
 	return io.MultiReader(&unended, text), nil
 }

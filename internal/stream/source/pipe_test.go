@@ -94,7 +94,7 @@ func TestARetryWithOtherInputIsRefused(t *testing.T) {
 		}
 	}
 	r.run(piped("a\nb\nc")).run(piped("a\nb\nc\nd")).has("a", "b", "c", "d")
-	r.run(piped("a\nb\nc\ndone\n")).has("a", "b", "c", "d", "done").says("Line 4 had only 1 bytes")
+	r.run(piped("a\nb\nc\ndone\n")).has("a", "b", "c", "d", "done").says("Line 4 was unfinished")
 }
 
 func TestLargeRecordsKeepTheirPlace(t *testing.T) {
@@ -132,4 +132,12 @@ func TestAnInterruptNamesTheLineThatItCuts(t *testing.T) {
 	r.gets("a")
 	stop()
 	r.has("a").says("cut off after 4 bytes")
+}
+
+func TestBinaryInputIsNotCutIntoLines(t *testing.T) {
+	r := newRig(t, asLines)
+	if err := r.try(t.Context(), piped("\x89PNG\r\n\x1a\n\x00\x00")); client.CodeOf(err) != client.CodeUsage {
+		t.Errorf("got %v", err)
+	}
+	r.has()
 }

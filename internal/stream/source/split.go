@@ -194,7 +194,7 @@ func (s *splitter) nextLine(rest []byte, last bool) bool {
 	case s.at.Unended == 0:
 		s.addText(line, max(end+1, len(line)))
 	case s.at.Unended != len(line):
-		s.out.Notice("Line %d had only %d bytes when an earlier run published it; it is now published again, whole.", s.at.Lines+1, s.at.Unended)
+		s.out.Notice("Line %d was unfinished when an earlier run published it; it is now published again, whole.", s.at.Lines+1)
 		s.addText(line, max(end+1, len(line)))
 	}
 	if end < 0 {
