@@ -6,7 +6,8 @@ func (a *app) streamCommand() *cobra.Command {
 	stream := &cobra.Command{
 		Use:   "stream",
 		Short: "Publish live data, and subscribe to it",
-		Example: `  instrument | gemsctl stream publish raw/probe
+		Example: `  gemsctl stream ls
+  instrument | gemsctl stream publish raw/probe
   gemsctl stream subscribe raw/probe --from start`,
 	}
 	return parent(stream,

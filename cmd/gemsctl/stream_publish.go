@@ -47,9 +47,9 @@ func (a *app) streamPublishCommand() *cobra.Command {
 standard input, or from a file, folder or URL that is followed until Ctrl-C. Run again,
 those continue where they stopped and add nothing twice; so does standard input with --publisher.
 A malformed or oversized record is named and left out, and the exit code is then 1.`,
-		Example: `  instrument | gemsctl stream publish raw/probe --meta room=b12
-  gemsctl stream publish raw/weather --file weather.jsonl --format json
+		Example: `  gemsctl stream publish raw/weather --file weather.jsonl --format json
   gemsctl stream publish raw/scope --watch /data/scope
+  instrument | gemsctl stream publish raw/probe --meta room=b12
   camera | gemsctl stream publish raw/frames --format bytes --landmark-size 2MiB`,
 		Args: takes(1, 1),
 	}
