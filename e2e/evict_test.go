@@ -66,7 +66,7 @@ func TestOnlyProvenRecipesEvict(t *testing.T) {
 func TestTimestampsNeverPassATrial(t *testing.T) {
 	l := newLab(t, evicting, "a", "b")
 	l.stock(1<<20, "raw/in")
-	for i, stamp := range []string{"date +%Y", "date +%B", "date +%A", "date -u +%F", "date -u +%D", "date -u +%s", "date -u '+%b %e'", "date -u +%F | gzip -n", "date -u +%Y", "date -u +%B"} {
+	for i, stamp := range []string{"date +%Y", "date +%B", "date +%A", "date -u +%F", "date -u +%D", "date -u +%s", "date -u '+%b %e'", "date -u +%F | gzip -n", "date -u +%Y", "date -u +%B", ":>/tmp/x; date -u -r /tmp/x +%y%m | gzip -n", "stat -c %z raw/in | cut -c1-4"} {
 		l.shell(0, fmt.Sprint("--env TZ=CET-1 --in raw/in --out host/", i), fmt.Sprintf("(cat raw/in; echo; %s) >host/%d", stamp, i))
 	}
 	l.must(os.Symlink("in", l.path("raw/link")))

@@ -12,18 +12,37 @@ import (
 
 // Linux has no namespace for the wall clock, and a preloaded library would miss static
 // programs. So the command is traced: each program loses the vDSO, which makes it ask the
-// kernel for the time, and the answers are changed on their way back.
+// kernel for the time, and the answers are changed on their way back. So are the times of new files.
 
 const clockAdvice = "a trial sets the command's clock through ptrace, so allow that: kernel.yama.ptrace_scope must be 0 or 1"
 
 var wallClocks = []uint32{unix.CLOCK_REALTIME, unix.CLOCK_REALTIME_COARSE, unix.CLOCK_REALTIME_ALARM, unix.CLOCK_TAI}
 
-// stopAtClockReads has the kernel stop what this thread starts at each reading of the wall clock.
+// timesAt says where a call leaves its times: at these offsets from the address in one argument.
+type timesAt struct {
+	argument int
+	offsets  []uintptr
+	// returned says that its result is the time too.
+	returned bool
+}
+
+var (
+	oneTime    = []uintptr{0}
+	statTimes  = []uintptr{unsafe.Offsetof(unix.Stat_t{}.Atim), unsafe.Offsetof(unix.Stat_t{}.Mtim), unsafe.Offsetof(unix.Stat_t{}.Ctim)}
+	statxTimes = []uintptr{unsafe.Offsetof(unix.Statx_t{}.Atime), unsafe.Offsetof(unix.Statx_t{}.Mtime), unsafe.Offsetof(unix.Statx_t{}.Ctime), unsafe.Offsetof(unix.Statx_t{}.Btime)}
+)
+
+// newFor is how long a time counts as the present. It covers the wait of a job's folder for Slurm, and a file server's clock.
+const newFor = 30 * 24 * time.Hour
+
+// stopAtClockReads has the kernel stop what this thread starts whenever it asks for the time, or a file's.
 func stopAtClockReads() error {
 	trace := answer(unix.SECCOMP_RET_TRACE)
 	filter := []unix.SockFilter{load(callOffset)}
-	for _, call := range otherClockCalls {
-		filter = append(filter, jump(unix.BPF_JEQ, call, 0, 1), trace)
+	for call := range timedCalls {
+		if call != unix.SYS_CLOCK_GETTIME {
+			filter = append(filter, jump(unix.BPF_JEQ, uint32(call), 0, 1), trace)
+		}
 	}
 	filter = append(filter, jump(unix.BPF_JEQ, unix.SYS_CLOCK_GETTIME, 0, uint8(1+2*len(wallClocks))), load(argumentOffset))
 	for _, clock := range wallClocks {
@@ -42,15 +61,15 @@ type callInfo struct {
 
 // falseClock traces a command, from the thread that started it.
 type falseClock struct {
-	// shift is in seconds.
-	shift   int64
-	tracing bool
+	// shift is added to the times from since on. Both are in seconds.
+	shift, since int64
+	tracing      bool
 	// reading has the call that each thread is in.
 	reading map[int]callInfo
 }
 
 func newFalseClock(start time.Time) *falseClock {
-	return &falseClock{shift: start.Unix() - time.Now().Unix(), reading: map[int]callInfo{}}
+	return &falseClock{shift: start.Unix() - time.Now().Unix(), since: time.Now().Add(-newFor).Unix(), reading: map[int]callInfo{}}
 }
 
 // resume deals with a thread that has stopped, and lets it go on.
@@ -86,22 +105,17 @@ func (c *falseClock) shiftAnswer(thread int) error {
 	if err != nil || left.number < 0 {
 		return err
 	}
-	seconds := call.args[0]
-	switch call.number {
-	case unix.SYS_CLOCK_GETTIME:
-		seconds = call.args[1]
-	case unix.SYS_GETTIMEOFDAY:
-	default:
+	times := timedCalls[call.number]
+	if times.returned {
 		err = setResult(thread, left.number+c.shift)
 	}
-	if err != nil || seconds == 0 {
-		return err
+	for i, base := 0, call.args[times.argument]; i < len(times.offsets) && base != 0 && err == nil; i++ {
+		at, seconds := base+uint64(times.offsets[i]), uint64(0)
+		if seconds, err = peek(thread, at); err == nil && int64(seconds) >= c.since {
+			err = poke(thread, at, seconds+uint64(c.shift))
+		}
 	}
-	now, err := peek(thread, seconds)
-	if err != nil {
-		return err
-	}
-	return poke(thread, seconds, now+uint64(c.shift))
+	return err
 }
 
 // hideVDSO strikes the vDSO's address from the stack of a program that has yet to start.

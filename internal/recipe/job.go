@@ -20,8 +20,7 @@ type job struct {
 	// name is the same for the same work, so that a job on Slurm can be found again.
 	name   string
 	sealed bool
-	// zone and clock, if set, are the time zone file and the time of a trial.
-	zone  []byte
+	// clock, if set, is the time of a trial.
 	clock time.Time
 	// staged, if set, is called before the command starts.
 	staged func(dir string) error
@@ -59,7 +58,7 @@ func (s *shift) execute(ctx context.Context, j job) (executor.Result, error) {
 		stop(context.Cause(ctx))
 	})()
 	return s.executor.Run(running, executor.Job{
-		Dir: dir, Command: j.Command, Program: j.Program, Env: environment(j.Step), Zone: j.zone, Clock: j.clock, Inputs: j.readOnly(), Tools: string(j.Tools),
+		Dir: dir, Command: j.Command, Program: j.Program, Env: environment(j.Step), Clock: j.clock, Inputs: j.readOnly(), Tools: string(j.Tools),
 		Sealed: j.sealed, Timeout: cmp.Or(duration(j.TimeoutSeconds), s.config.Recipes.Timeout),
 	})
 }

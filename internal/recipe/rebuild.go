@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"os"
 	"path/filepath"
@@ -141,7 +140,7 @@ func (s *shift) harvest(root *os.Root, j job, st *step, products []metadb.Record
 		_, wanted := st.wanted[f.ID]
 		switch {
 		case !wanted && !f.Evicted || s.hasResult(f.SHA256):
-		case madeAgain(root, f, io.Discard):
+		case madeAgain(root, f):
 			if cause := os.Rename(filepath.Join(executor.Work(s.folderOf(j)), string(f.Made.Output)), s.result(f.SHA256)); cause != nil {
 				return cause
 			}

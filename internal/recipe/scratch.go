@@ -218,8 +218,8 @@ func namesIn(root *os.Root, folder client.Path) ([]string, error) {
 	return names, errors.Join(err, dir.Close())
 }
 
-// madeAgain reports whether a command left a file's very bytes at its output. It copies them to also.
-func madeAgain(root *os.Root, f metadb.Record, also io.Writer) bool {
+// madeAgain reports whether a command left a file's very bytes at its output.
+func madeAgain(root *os.Root, f metadb.Record) bool {
 	info, err := root.Lstat(string(f.Made.Output))
 	if err != nil || !info.Mode().IsRegular() || info.Size() != f.Size {
 		return false
@@ -230,6 +230,6 @@ func madeAgain(root *os.Root, f metadb.Record, also io.Writer) bool {
 	}
 	defer output.Close() //nolint:errcheck // it is only read
 	sum := sha256.New()
-	_, err = io.Copy(io.MultiWriter(sum, also), output)
+	_, err = io.Copy(sum, output)
 	return err == nil && client.Hash(sum.Sum(nil)) == f.SHA256
 }

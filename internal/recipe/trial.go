@@ -12,9 +12,12 @@ import (
 	"github.com/gems-archive/gems/client"
 	"github.com/gems-archive/gems/internal/archive"
 	"github.com/gems-archive/gems/internal/journal"
-	"github.com/gems-archive/gems/internal/sleep"
 	"github.com/gems-archive/gems/metadb"
 )
+
+// clockShift puts a trial's clock into another year, month, weekday, day, hour and minute than its run's.
+// It goes back, since a wait until a later time would last that long, and far, since a file may be years older than its recipe.
+const clockShift = 7437*24*time.Hour + 13*time.Hour + 31*time.Minute
 
 // trial is the test of one recipe, for some of its files.
 type trial struct {
@@ -94,9 +97,6 @@ func (s *shift) try(ctx context.Context, t *trial, installed string) (err error)
 	if err := s.supply(ctx, t.draft); err != nil {
 		return err
 	}
-	if err := sleep.For(ctx, min(t.record.Added.Add(trialDelay).Sub(s.Now()), trialDelay)); err != nil {
-		return err
-	}
 	unsealed := "its recipe uses the host's programs, as it has no --tools"
 	if t.draft.Tools != "" {
 		switch err := s.attempt(ctx, t, client.Sealed); {
@@ -128,10 +128,9 @@ func (s *shift) try(ctx context.Context, t *trial, installed string) (err error)
 // attempt runs a trial in one way, and gives that proof to the files which come out the same.
 func (s *shift) attempt(ctx context.Context, t *trial, proof client.Proof) error {
 	j := newJob("trial", t.draft, proof == client.Sealed)
-	j.zone, j.clock = shiftedZone(time.Now()), t.record.Added.Add(-clockShift)
+	j.clock = t.record.Added.Add(-clockShift)
 	return s.alone(ctx, j.name, func() error {
 		defer s.clear(j)
-		began := s.Now()
 		result, err := s.execute(ctx, j)
 		if commandFailed(err) {
 			s.keepFailure(t.record.ID, err, result.Log)
@@ -142,15 +141,12 @@ func (s *shift) attempt(ctx context.Context, t *trial, proof client.Proof) error
 		t.seconds = result.Elapsed.Seconds()
 		return s.inside(j, func(root *os.Root) error {
 			for i, f := range t.files {
-				r, dates := &t.results[i], newDateFinder(f.Added, began)
 				switch {
 				case t.settled(i):
-				case !madeAgain(root, f, dates):
-					r.Proof = client.Differs
-				case dates.found != "":
-					r.Proof, r.Reason = client.Untried, fmt.Sprintf("it holds %q, which may come from the clock; only a trial on a later day can tell", dates.found)
+				case madeAgain(root, f):
+					t.results[i].Proof = proof
 				default:
-					r.Proof = proof
+					t.results[i].Proof = client.Differs
 				}
 			}
 			return nil
