@@ -45,7 +45,7 @@ func (p Parameter) Range() string {
 	case p.Whole():
 		return fmt.Sprintf("a whole number from %s to %s", p.Min, p.Max)
 	}
-	return fmt.Sprintf("a number from %s to %s", p.Min, p.Max)
+	return fmt.Sprintf("a plain decimal number from %s to %s", p.Min, p.Max)
 }
 
 func (p Parameter) allows(value string) bool {

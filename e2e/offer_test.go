@@ -9,7 +9,7 @@ func TestAWriterRequestsAResultThatIsOnOffer(t *testing.T) {
 	l := newLab(t, twoCopies+listenOnLoopback, "a", "b")
 	l.stockIsing()
 	const offer = "recipe offer --name magnet --tools tools/ising --in raw/lattice.txt --vary T=1.5..3.5 --out out/T{T} -- ising raw/lattice.txt {T} out/T{T}"
-	l.run(0, offer).says("a number from 1.5 to 3.5")
+	l.run(0, offer).says("decimal number from 1.5 to 3.5")
 	l.run(2, strings.ReplaceAll(offer, "{T}", "{PATH}")).says("displace each other")
 	l.run(2, strings.NewReplacer("{T}", "{PATH}", "T=", "PATH=").Replace(offer)).says("cannot be a parameter")
 

@@ -132,7 +132,7 @@ func TestPublishRetriesANamedPipeWithoutDoublingIt(t *testing.T) {
 	l.awaitPublished("probe", count/2)
 	p.signal(syscall.SIGKILL).exits(anyExit)
 
-	l.publishFrom(strings.NewReader(linesToPublish(1, count)), "probe --publisher night").exits(1).says("does not begin with")
+	l.publishFrom(strings.NewReader(linesToPublish(1, count)), "probe --publisher night").exits(2).says("does not begin with")
 	answer := l.publishFrom(strings.NewReader(all), "probe --publisher night --json").exits(0).publishAnswer()
 	l.expect(answer.EarlierRecords >= count/2 && answer.EarlierRecords+answer.Records == count, "only the rest", answer)
 	l.publishedIs("probe", all)

@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"time"
 
 	"github.com/dustin/go-humanize"
 
@@ -26,7 +27,8 @@ const gitFolder = ".git"
 
 // source is the user's folder, as it was before the demo began.
 type source struct {
-	root string
+	root     string
+	surveyed time.Time
 	// entries holds the relative path of every file, link and folder.
 	entries []string
 }
@@ -48,7 +50,7 @@ func survey(ctx context.Context, folder string) (*source, error) {
 	if err != nil {
 		return nil, refuse(err.Error())
 	}
-	s := &source{root: root}
+	s := &source{root: root, surveyed: time.Now()}
 	var total int64
 	err = filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
 		switch {
@@ -89,6 +91,9 @@ func (s *source) compare(ctx context.Context, restored string, skipped map[clien
 			continue
 		}
 		if err := sameEntry(filepath.Join(s.root, rel), filepath.Join(restored, rel), buffers); err != nil {
+			if now, gone := os.Lstat(filepath.Join(s.root, rel)); gone != nil || now.ModTime().After(s.surveyed) {
+				return fmt.Errorf("%q was changed or removed during the demo; run it on a folder that is at rest", rel)
+			}
 			return fmt.Errorf("%q did not come back as it is now: %w", rel, err)
 		}
 	}

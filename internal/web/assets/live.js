@@ -47,7 +47,7 @@ function removeUpTo(node, end) {
 }
 
 async function refresh() {
-  const reply = await fetch(location.href, { signal: AbortSignal.timeout(30000) });
+  const reply = await fetch(location.href, { signal: AbortSignal.timeout(15000) });
   if (reply.status === 401) return location.reload();
   if (!reply.ok) throw new Error(reply.status === 404 ? "this is no longer there" : `gemsd answers with error ${reply.status}`);
   const page = new DOMParser().parseFromString(await reply.text(), "text/html");
@@ -55,6 +55,8 @@ async function refresh() {
   document.title = page.title;
   updated = new Date();
 }
+
+let tookBefore = 0;
 
 async function tick() {
   const began = Date.now();
@@ -66,8 +68,10 @@ async function tick() {
     trouble = `Not updated since ${updated.toLocaleString()}: ${error.name === "Error" ? error.message : "gemsd does not answer"}.`;
   }
   if (notice.textContent !== trouble) notice.textContent = trouble;
-  // A page that is slow to make is asked for less often.
-  schedule(Math.max(main.dataset.refresh * 1000, Math.min(10 * (Date.now() - began), 60000)));
+  // A page that is always slow to make is asked for less often. One stall or failure says nothing of that.
+  const took = trouble ? 0 : Date.now() - began;
+  schedule(Math.max(main.dataset.refresh * 1000, Math.min(10 * Math.min(took, tookBefore), 60000)));
+  tookBefore = took;
 }
 
 function schedule(wait) {
