@@ -87,6 +87,8 @@ func (l *lab) blobOf(path client.Path) string {
 type tripwire struct {
 	crash, after bool
 	at           int
+	// only, if set, is the kind of operation that is counted.
+	only storetest.Op
 
 	mu    sync.Mutex
 	fired storetest.Op
@@ -101,6 +103,9 @@ func (w *tripwire) hook(l *lab) hook {
 		}
 		// Only a change can take effect and then fail.
 		if w.fired != "" || w.after && op != storetest.OpPut && op != storetest.OpDelete && op != opCommit {
+			return storetest.Fault{}
+		}
+		if w.only != "" && op != w.only {
 			return storetest.Fault{}
 		}
 		if w.at--; w.at >= 0 {
@@ -125,10 +130,15 @@ func TestFaultAtEveryStep(t *testing.T) {
 			t.Run(fmt.Sprintf("%s/crash=%t,after=%t", s.name, mode.crash, mode.after), func(t *testing.T) {
 				t.Parallel()
 				met := map[storetest.Op]int{}
-				for at := 0; met[""] == 0; at++ {
-					wire := &tripwire{crash: mode.crash, after: mode.after, at: at}
-					s.trip(origin.fork(t, catalog), wire, empty)
-					met[wire.fired]++
+				// Operations overlap in no fixed order, so one count over all kinds could pass the only put by.
+				for _, op := range []storetest.Op{storetest.OpPut, storetest.OpDelete, opCommit, storetest.OpRead, storetest.OpStat, storetest.OpList, storetest.OpSpace} {
+					for !mode.after || op == storetest.OpPut || op == storetest.OpDelete || op == opCommit {
+						wire := &tripwire{crash: mode.crash, after: mode.after, at: met[op], only: op}
+						if s.trip(origin.fork(t, catalog), wire, empty); wire.fired == "" {
+							break
+						}
+						met[op]++
+					}
 				}
 				t.Log("faults:", met)
 				for _, op := range s.reaches {
