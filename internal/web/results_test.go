@@ -29,7 +29,7 @@ func TestAnOfferIsRunOnlyAsItWasApproved(t *testing.T) {
 		t.Errorf("the offer is shown to a token that may not read its input: %s", body)
 	}
 	ann.requestScale("2.5; id")
-	ann.await("/results", "T must be a number from 1.0 to 4.0")
+	ann.await("/results", "T must be a plain decimal number from 1.0 to 4.0")
 	ann.expect(404, "GET /files?path=out", nil)
 
 	ann.requestScale("2.5")
