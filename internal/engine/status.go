@@ -87,7 +87,8 @@ func (e *Engine) knownStatus(ctx context.Context, silent policies.Set) (status c
 					Reason: "it is not part of the archive; run `gemsctl init` to add it, or take it out of the configuration if it was forgotten"})
 			}
 		}
-		status.Notes = slices.Concat(archiveNotes(facts, s), storeNotes(s, status.Stores), idleRules(s, totals), sharedDisks(s.View), poolNotes(r, s.View), scratchNotes(s), e.nodeNotes(r))
+		status.Notes = slices.Concat(archiveNotes(facts, s), storeNotes(s, status.Stores), idleRules(s, totals), sharedDisks(s.View), poolNotes(r, s.View), scratchNotes(s), e.nodeNotes(r),
+			outgrownNotes(s.Groups, hostMemory()))
 		e.addStreams(r, &status)
 		if refused := e.file.refusal(); refused != nil {
 			status.Notes = append(status.Notes, refused.Error()+".")
