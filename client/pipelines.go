@@ -150,8 +150,16 @@ type Pipeline struct {
 	// Written counts its results, and SetAside the items and spans that have none.
 	Written  int64 `json:"written"`
 	SetAside int64 `json:"set_aside"`
+	PipelineCost
 	// Hosts has where each stage last ran, by its name, while the pipeline runs.
 	Hosts map[string]string `json:"hosts,omitempty"`
+}
+
+// PipelineCost counts the source's records that a Quality dropped or reduced, and those that missed its bound.
+type PipelineCost struct {
+	Dropped int64 `json:"dropped,omitzero"`
+	Reduced int64 `json:"reduced,omitzero"`
+	Late    int64 `json:"late,omitzero"`
 }
 
 // NoPipeline is the error for a name that no pipeline has.

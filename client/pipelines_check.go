@@ -43,6 +43,8 @@ func (s PipelineSpec) Validate() error {
 		err = errors.New("nobody can subscribe to a folder; make the output a stream, or remove on_demand")
 	case slices.ContainsFunc(append([]Path{s.Source.Stream}, s.Source.Streams...), func(p Path) bool { return p == s.Output }):
 		err = errors.New("the output is also the source; choose another")
+	case s.Quality != nil && slices.ContainsFunc(s.Stages, func(stage Stage) bool { return stage.Each == EachStream }):
+		err = errors.New("a quality cannot see the backlog inside a stage that takes the whole stream; give every stage each: item, span or batch, or remove the quality")
 	case s.Quality != nil:
 		err = s.Quality.Validate()
 	}

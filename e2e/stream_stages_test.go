@@ -137,7 +137,7 @@ func TestOrdinaryFiltersAreLiveAndFindingNothingIsNoFailure(t *testing.T) {
 	l, _ := pipelineLab(t)
 	l.publishText("raw/words", "apple\nplum\n")
 	for name, stage := range map[string]string{
-		"piped": `{run: "grep pp | sed s/a/A/ | awk '{ print $1 }'"}`,
+		"piped": `{run: "awk '{ print $1 }' | grep pp | sed s/a/A/"}`,
 		"items": `{run: "sed s/a/A/ | grep -E 'pp|qq'", each: item}`,
 		"batch": `{run: [grep, pp], each: batch, copies: 2}, {run: "tr a A >/dev/stdout"}`,
 	} {
@@ -213,7 +213,7 @@ func TestTriggersRangesAndCollectionsChooseWhatAPipelineReads(t *testing.T) {
 	l, _ := pipelineLab(t)
 	l.publishText("raw/a", "{\"n\":1}\n{\"n\":2}\n{\"n\":3}\n{\"n\":1}\n{\"n\":5}\n")
 	l.publishText("raw/b", "x\ny\n")
-	l.pipeline(0, "run", "fired", "source: {stream: raw/a, to: 4}\ntrigger: n > 2\nquality: {latency: 1h}\noutput: out/fired\nstages: [{run: cat}]\n")
+	l.pipeline(0, "run", "fired", "source: {stream: raw/a, to: 4}\ntrigger: n > 2\nquality: {latency: 1h}\noutput: out/fired\nstages: [{run: cat, each: batch}]\n")
 	l.results("fired", "{\"n\":3}\n{\"n\":1}\n")
 	l.pipeline(0, "start", "spell", "source: raw/a\ntrigger: {when: n == 5, for: 100ms}\noutput: out/spell\nstages: [{run: wc -l, each: span}]\n")
 	l.results("spell", "1\n")

@@ -68,6 +68,8 @@ it. docs/pipelines.md describes the file.`,
 				return fmt.Errorf("%s; see `gemsctl pipeline log %s`", cmp.Or(started.Trouble, "it was stopped"), started.Name)
 			case started.SetAside > 0:
 				return fmt.Errorf("%d set aside; `gemsctl pipeline log %s` names them", started.SetAside, started.Name)
+			default:
+				a.outcome.degraded = started.Late > 0
 			}
 			return nil
 		}),
@@ -109,7 +111,14 @@ func describePipeline(p client.Pipeline) string {
 		p.State = "unfinished"
 	case client.PipelineStopped, client.PipelineDone:
 	}
-	return fmt.Sprintf("The pipeline %s is %s, with %s in %s.", name(p.Name), p.State, count(p.Written, "result"), name(p.Output))
+	return fmt.Sprintf("The pipeline %s is %s, with %s in %s.%s", name(p.Name), p.State, count(p.Written, "result"), name(p.Output), describeCost(p))
+}
+
+func describeCost(p client.Pipeline) string {
+	if p.Quality == nil {
+		return ""
+	}
+	return fmt.Sprintf(" Of its source's records, %d dropped, %d reduced and %d later than %s.", p.Dropped, p.Reduced, p.Late, p.Quality.Latency)
 }
 
 func (a *app) listPipelinesCommand() *cobra.Command {
@@ -138,6 +147,9 @@ func printPipelines(p *printer, list []client.Pipeline) {
 	for _, l := range list {
 		if l.Trouble != "" {
 			p.line("%s: %s.", name(l.Name), l.Trouble)
+		}
+		if l.Quality != nil {
+			p.line("%s:%s", name(l.Name), describeCost(l))
 		}
 	}
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/gems-archive/gems/internal/fleet"
 	"github.com/gems-archive/gems/internal/mesh"
 	"github.com/gems-archive/gems/internal/recipe"
+	"github.com/gems-archive/gems/internal/stream/keeper"
 	"github.com/gems-archive/gems/internal/stream/mirror"
 	"github.com/gems-archive/gems/internal/stream/pipeline"
 	"github.com/gems-archive/gems/internal/stream/stage"
@@ -32,6 +33,9 @@ func (e *Engine) newPipelines(stateDir string) *pipeline.Manager {
 				return nil, err
 			}
 			return ctx, guard.MayRunPipeline(ctx, spec)
+		},
+		NoRoom: func(bytes int64) string {
+			return keeper.WhyDiskIsFull(stateDir, e.archive.Fleet.Config().Streams.KeepFree, bytes)
 		},
 		Executor: func() (executor.Options, time.Duration) {
 			cfg := e.archive.Fleet.Config()
@@ -76,6 +80,8 @@ func (e *Engine) stageHost(cfg *config.Config, peer mesh.Peer, folders []client.
 		h.Unfit, h.Lasting = "it is down", false
 	case beat.Stages == 0:
 		h.Unfit = "its owner has not set stages in its " + config.NodeFile
+	default:
+		h.Slots = beat.Stages
 	}
 	h.Remote = stage.Remote{
 		Host: h.Name,

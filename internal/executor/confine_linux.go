@@ -3,7 +3,6 @@ package executor
 import (
 	"errors"
 	"fmt"
-	"os"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -22,11 +21,11 @@ func landlockVersion() (int, error) {
 }
 
 // confineThread restricts the calling thread and all that it starts.
-func confineThread(terminal bool) error {
+func confineThread() error {
 	err := errors.Join(
 		unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0),
 		unix.Prctl(unix.PR_CAP_AMBIENT, unix.PR_CAP_AMBIENT_CLEAR_ALL, 0, 0, 0),
-		restrictFiles(terminal),
+		restrictFiles(),
 		filterCalls(),
 	)
 	if err != nil {
@@ -54,7 +53,7 @@ func handled(version int) unix.LandlockRulesetAttr {
 }
 
 // restrictFiles uses the system calls, as go-landlock would bind every thread.
-func restrictFiles(terminal bool) error {
+func restrictFiles() error {
 	version, err := landlockVersion()
 	if err != nil {
 		return err
@@ -73,10 +72,6 @@ func restrictFiles(terminal bool) error {
 	}
 	for _, path := range devices {
 		rules[path] = attr.Handled_access_fs & (unix.LANDLOCK_ACCESS_FS_WRITE_FILE | unix.LANDLOCK_ACCESS_FS_TRUNCATE | unix.LANDLOCK_ACCESS_FS_IOCTL_DEV)
-	}
-	if terminal {
-		// Unlike a pipe, it needs a rule to be opened again as /dev/stdout.
-		rules[fmt.Sprint("/proc/self/fd/", stdoutDescriptor)] = rules[os.DevNull]
 	}
 	for path, access := range rules {
 		if err := allowBelow(ruleset, path, access); err != nil {

@@ -80,9 +80,7 @@ type Job struct {
 	Tools string
 	// Sealed keeps every host program, library and setting out of reach.
 	Sealed bool
-	// Zone, if set, is a time zone file that replaces the command's TZ.
-	Zone []byte
-	// Clock, if set, is what the command's wall clock reads at its start. Files still get the true time.
+	// Clock, if set, is what the command's wall clock reads at its start. The times of new files read accordingly.
 	Clock time.Time
 	// Timeout limits the command itself. Zero is no limit.
 	Timeout time.Duration
@@ -93,6 +91,8 @@ type Job struct {
 	Stdout, Log io.Writer
 	// Live has ordinary programs write each line to Stdout at once, instead of filling a buffer.
 	Live bool
+	// Buffered is for a Live job that has ended with ErrMustBuffer.
+	Buffered bool
 }
 
 // Result comes with a Failure too.

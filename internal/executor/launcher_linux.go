@@ -55,7 +55,7 @@ func (p plan) execute() (time.Duration, error) {
 	go func() {
 		// The thread is confined for good, so it must end with this goroutine.
 		runtime.LockOSThread()
-		err := confineThread(p.Terminal)
+		err := confineThread()
 		if began = time.Now(); err == nil {
 			pid, err = p.start()
 		}

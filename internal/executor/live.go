@@ -10,10 +10,10 @@ import (
 // insideLive has the wrappers of a live command's filters.
 const insideLive = ownFolder + "/live"
 
-// liveEnvironment keeps programs from decorating what they write to a terminal.
-var liveEnvironment = []string{"TERM=dumb", "NO_COLOR=1", "PAGER=cat", "PYTHONUNBUFFERED=1"}
+// liveEnvironment has interpreters write each line at once.
+var liveEnvironment = []string{"PYTHONUNBUFFERED=1", "PERL5OPT=-M5;$|=1"}
 
-// lineBuffering does what stdbuf does, for the programs in the middle of a shell's pipe.
+// lineBuffering does what stdbuf does. A terminal would do it too, but programs print other bytes to one.
 func lineBuffering() []string {
 	for _, library := range []string{"/usr/libexec/coreutils/libstdbuf.so", "/usr/lib/coreutils/libstdbuf.so"} {
 		if exists(library) {
@@ -24,9 +24,9 @@ func lineBuffering() []string {
 }
 
 // wrapFilters gives the host's filters the flags without which they are not live, and returns
-// the new PATH. mawk waits for a full buffer of input, and jq colours a terminal.
+// the new PATH.
 func (p *plan) wrapFilters(path []string) ([]string, error) {
-	flags := map[string]string{"mawk": "-W interactive", "jq": "--unbuffered --monochrome-output"}
+	scripts := map[string]string{"mawk": mawkWrapper, "jq": `exec "$program" --unbuffered "$@"`}
 	// The tools come first on PATH, and are left as they are.
 	tools := slices.IndexFunc(path, func(folder string) bool { return !strings.HasPrefix(folder, ownFolder+"/") })
 	for _, name := range []string{"awk", "mawk", "jq"} {
@@ -36,11 +36,11 @@ func (p *plan) wrapFilters(path []string) ([]string, error) {
 			continue
 		}
 		program, err := filepath.EvalSymlinks(places[found])
-		if err != nil || flags[filepath.Base(program)] == "" {
+		if err != nil || scripts[filepath.Base(program)] == "" {
 			continue
 		}
 		wrapper := entry{How: copied, From: filepath.Join(p.Dir, "live-"+name), At: filepath.Join(insideLive, name)}
-		script := "#!/bin/sh\nexec '" + strings.ReplaceAll(places[found], "'", `'\''`) + "' " + flags[filepath.Base(program)] + " \"$@\"\n"
+		script := "#!/bin/sh\nprogram='" + strings.ReplaceAll(places[found], "'", `'\''`) + "'\n" + scripts[filepath.Base(program)] + "\n"
 		if err := os.WriteFile(wrapper.From, []byte(script), 0o600); err != nil {
 			return nil, err
 		}

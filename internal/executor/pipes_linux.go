@@ -3,6 +3,7 @@ package executor
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"os"
 
@@ -31,24 +32,26 @@ func (p plan) descriptors(noInput uintptr) []uintptr {
 type pipes struct {
 	input, output *os.File
 	theirs        [2]*os.File
+	source        io.Reader
 }
 
 // pipeFault is an error of the job's own Stdin or Stdout.
 type pipeFault struct{ error }
 
 func connect(p *plan, job Job) (ends *pipes, err error) {
-	ends = &pipes{}
+	ends = &pipes{source: job.Stdin}
 	if p.Stdin = job.Stdin != nil; p.Stdin {
 		if ends.theirs[0], ends.input, err = os.Pipe(); err != nil {
 			return nil, err
 		}
 	}
-	if p.Stdout = job.Stdout != nil; p.Stdout && job.Live {
-		// A machine without terminals still has pipes.
-		ends.output, ends.theirs[1], err = openTerminal()
-		p.Terminal = err == nil
+	if p.Stdin && job.Live && !job.Buffered {
+		var pipe unix.Stat_t
+		if unix.Fstat(int(ends.theirs[0].Fd()), &pipe) == nil {
+			p.Env, ends.source = append(p.Env, fmt.Sprint(stdinVariable, "=", pipe.Ino)), &awkGuard{Reader: job.Stdin, work: Work(job.Dir)}
+		}
 	}
-	if p.Stdout && !p.Terminal {
+	if p.Stdout = job.Stdout != nil; p.Stdout {
 		if ends.output, ends.theirs[1], err = os.Pipe(); err != nil {
 			ends.close()
 			return nil, err
@@ -57,32 +60,13 @@ func connect(p *plan, job Job) (ends *pipes, err error) {
 	return ends, nil
 }
 
-// openTerminal returns the ends of a pseudo-terminal that changes no byte.
-func openTerminal() (ours, theirs *os.File, err error) {
-	const flags = unix.O_RDWR | unix.O_NOCTTY | unix.O_CLOEXEC
-	master, err := unix.Open("/dev/ptmx", flags|unix.O_NONBLOCK, 0)
-	if err != nil {
-		return nil, nil, err
-	}
-	ours = os.NewFile(uintptr(master), "terminal")
-	err = errors.Join(unix.IoctlSetPointerInt(master, unix.TIOCSPTLCK, 0), unix.IoctlSetTermios(master, unix.TCSETS, &unix.Termios{Cflag: unix.CS8 | unix.CREAD | unix.B38400}))
-	if err != nil {
-		return nil, nil, errors.Join(err, ours.Close())
-	}
-	peer, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(master), unix.TIOCGPTPEER, flags)
-	if errno != 0 {
-		return nil, nil, errors.Join(errno, ours.Close())
-	}
-	return ours, os.NewFile(peer, "terminal"), nil
-}
-
 // pump moves the bytes once the launcher has its ends. The channel closes after the last of the output.
 func (p *pipes) pump(job Job, abort context.CancelCauseFunc) <-chan struct{} {
 	closeAll(p.theirs[:]...)
 	if p.input != nil {
 		go func() {
 			// A command may leave its input unread. One whose input broke must not see an orderly end.
-			if readErr, _ := copyBetween(p.input, job.Stdin); readErr != nil {
+			if readErr, _ := copyBetween(p.input, p.source); readErr != nil {
 				abort(pipeFault{readErr})
 			} else {
 				closeAll(p.input)
@@ -96,9 +80,6 @@ func (p *pipes) pump(job Job, abort context.CancelCauseFunc) <-chan struct{} {
 			return
 		}
 		readErr, writeErr := copyBetween(job.Stdout, p.output)
-		if errors.Is(readErr, unix.EIO) { // the end of a terminal
-			readErr = nil
-		}
 		if err := errors.Join(readErr, writeErr); err != nil {
 			abort(pipeFault{err})
 		}

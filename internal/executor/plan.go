@@ -2,7 +2,6 @@ package executor
 
 import (
 	"context"
-	"errors"
 	"os"
 	"path/filepath"
 	"slices"
@@ -22,7 +21,6 @@ const (
 	ownFolder  = "/gems"
 	insideWork = ownFolder + "/work"
 	insideBin  = ownFolder + "/bin"
-	insideZone = ownFolder + "/zone"
 	// insideEnvironment is where a packed environment is unpacked.
 	insideEnvironment = ownFolder + "/env"
 )
@@ -61,8 +59,8 @@ type plan struct {
 	Advice  string
 	Timeout time.Duration
 	Clock   time.Time
-	// Stdin and Stdout say that the launcher has inherited these for the command, and Terminal what Stdout is.
-	Stdin, Stdout, Terminal bool
+	// Stdin and Stdout say that the launcher has inherited these for the command.
+	Stdin, Stdout bool
 }
 
 const (
@@ -111,13 +109,6 @@ func (o order) plan(ctx context.Context) (plan, error) {
 				return plan{}, err
 			}
 		}
-	}
-	if len(job.Zone) > 0 {
-		zone := entry{How: copied, From: filepath.Join(dir, "zone"), At: insideZone}
-		if err := errors.Join(os.WriteFile(zone.From, job.Zone, 0o644), os.Chmod(zone.From, 0o644)); err != nil {
-			return plan{}, err
-		}
-		p.Entries, job.Env = append(p.Entries, zone), append(slices.Clip(job.Env), "TZ="+insideZone)
 	}
 	p.Env = environment(path, slices.Concat(tools.env, job.Env))
 	return p, nil

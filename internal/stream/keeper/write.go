@@ -66,15 +66,23 @@ func (s *Stream) whyNoRoom() string {
 	if s.log.Size() >= settings.LiveLimit {
 		return fmt.Sprintf("its live log has reached streams.live_limit, %s, until more is sealed", humanize.Bytes(uint64(settings.LiveLimit)))
 	}
-	var disk unix.Statfs_t
-	if s.keeper.outside || unix.Statfs(settings.Folder, &disk) != nil || disk.Blocks == 0 {
+	if s.keeper.outside {
 		return ""
 	}
-	keep := uint64(settings.KeepFree)
+	return WhyDiskIsFull(settings.Folder, settings.KeepFree, int64(s.log.MaxMessage()))
+}
+
+// WhyDiskIsFull is empty if a folder in state_dir can take so many bytes under the setting streams.keep_free.
+func WhyDiskIsFull(folder string, keepFree, bytes int64) string {
+	var disk unix.Statfs_t
+	if unix.Statfs(folder, &disk) != nil || disk.Blocks == 0 {
+		return ""
+	}
+	keep := uint64(keepFree)
 	if keep == 0 {
 		keep = min(max(disk.Blocks*uint64(disk.Bsize)/10, leastFree), mostFree)
 	}
-	if disk.Bavail*uint64(disk.Bsize) < keep+uint64(s.log.MaxMessage()) {
+	if disk.Bavail*uint64(disk.Bsize) < keep+uint64(bytes) {
 		return fmt.Sprintf("the disk of state_dir is down to the %s that the live log leaves free (streams.keep_free); make room there", humanize.Bytes(keep))
 	}
 	return ""

@@ -23,6 +23,18 @@ type mark struct {
 	// Up is the place in a stage's input, and Done what had been made from there on.
 	Up   *mark `json:"up,omitzero"`
 	Done tally `json:"done,omitzero"`
+	// Read is the furthest place in the source that a stateful stage has been given.
+	Read client.Cursor `json:"read,omitzero"`
+	// Cost is what a quality has cost so far.
+	Cost client.PipelineCost `json:"cost,omitzero"`
+}
+
+// place is the mark without what depends on timing.
+func (m mark) place() mark {
+	if m.Read, m.Cost = (client.Cursor{}), (client.PipelineCost{}); m.Up != nil {
+		m.Up = new(m.Up.place())
+	}
+	return m
 }
 
 // tally counts items, and sums them up so that a repeat can be told from other output.
@@ -48,6 +60,8 @@ type entry struct {
 	stage.Item
 	tick  bool
 	after mark
+	// reduced says that it is, or was made from, what a reducer left of a record.
+	reduced bool
 	// from and position say where it came from, for a person.
 	from     client.Path
 	position int64

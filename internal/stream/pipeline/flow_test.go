@@ -52,7 +52,7 @@ func TestAFlowResumesFromEveryMarkWithExactlyTheRest(t *testing.T) {
 			r := &run{
 				Record: &Record{Spec: client.PipelineSpec{Stages: c.stages}, Format: client.FormatLines}, dir: dir, scratch: stage.Scratch(dir), log: logIn(dir), placer: newPlacer(),
 				runner: &stage.Runner{Executor: executor.New(executor.Options{}), Scratch: stage.Scratch(dir)},
-				env:    &Env{Hosts: func([]client.Path) []Host { return []Host{{Name: Controller}} }},
+				env:    &Env{NoRoom: func(int64) string { return "" }, Hosts: func([]client.Path) []Host { return []Host{{Name: Controller}} }},
 			}
 			groups, _ := r.plan(time.Minute)
 			// rest returns the items after a mark, and how many come before each later mark.

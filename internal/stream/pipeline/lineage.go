@@ -76,9 +76,15 @@ func (r *Record) Made(meta client.Meta) bool {
 // Results returns the place in Files of each result's source, if every file is worked on by itself.
 // A result may be a folder.
 func (r *Record) Results() map[client.Path]int {
+	results, _ := r.results() // a clash says nothing of any source
+	return results
+}
+
+// results is Results, and refuses two sources whose results would have one name.
+func (r *Record) results() (map[client.Path]int, error) {
 	mixes := func(s client.Stage) bool { return s.Each != client.EachItem && s.Each != client.EachSpan }
 	if !r.Spec.AsFiles || r.Format != client.FormatBytes || slices.ContainsFunc(r.Spec.Stages, mixes) {
-		return nil
+		return nil, nil
 	}
 	results := map[client.Path]int{}
 	for i, pin := range r.Files {
@@ -86,11 +92,16 @@ func (r *Record) Results() map[client.Path]int {
 		for _, s := range r.Spec.Stages {
 			// Lines are numbered by the stage that takes them, so their names say nothing.
 			if s.Format != "" && s.Format != client.FormatBytes {
-				return nil
+				return nil, nil
 			}
 			name = stage.Command{Suffix: s.Suffix}.Renamed(name)
 		}
-		results[r.Spec.Output.Join(client.Path(name))] = i
+		result := r.Spec.Output.Join(client.Path(name))
+		if other, taken := results[result]; taken {
+			return nil, usagef("the results of %q and %q would both be %q; name a folder that holds both under files, leave out suffix, or choose one with match",
+				r.Files[other].Path, pin.Path, result)
+		}
+		results[result] = i
 	}
-	return results
+	return results, nil
 }

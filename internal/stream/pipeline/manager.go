@@ -34,6 +34,8 @@ type Env struct {
 	Executor func() (executor.Options, time.Duration)
 	// Hosts lists gemsd and then the nodes, as hosts for the data of these folders.
 	Hosts func(folders []client.Path) []Host
+	// NoRoom says why Dir should take no more for now, if so.
+	NoRoom func(bytes int64) string
 }
 
 // Manager keeps the pipelines of one archive.
@@ -106,7 +108,7 @@ func (m *Manager) List(ctx context.Context, name string) ([]client.Pipeline, err
 	list := make([]client.Pipeline, len(all))
 	for i, p := range all {
 		if r := m.runs[p.Name]; r != nil && p.State == client.PipelineRunning {
-			p.Written = r.written.Load()
+			p.Written, p.PipelineCost = r.written.Load(), r.cost.total()
 			if p.Hosts, p.Trouble = r.placer.report(); r.waiting.Load() != nil {
 				p.Trouble = cmp.Or(p.Trouble, *r.waiting.Load())
 			}
@@ -149,8 +151,10 @@ func (m *Manager) Start(ctx context.Context, spec client.PipelineSpec, principal
 	case !sameWork(all[i].PipelineSpec, spec):
 		err = usagef("a different pipeline is named %s; give this one another name, or first `gemsctl pipeline rm %[1]s`", spec.Name)
 	default:
-		m.halt(spec.Name)
-		p, err = m.find(ctx, spec.Name)
+		if err = m.checkSettings(ctx, all[i], spec); err == nil {
+			m.halt(spec.Name)
+			p, err = m.find(ctx, spec.Name)
+		}
 	}
 	if err != nil || p.State == client.PipelineDone {
 		return p.Pipeline, err
@@ -162,6 +166,21 @@ func (m *Manager) Start(ctx context.Context, spec client.PipelineSpec, principal
 	return m.enter(ctx, p, state)
 }
 
+// checkSettings refuses new settings under which a registered pipeline could not carry on.
+func (m *Manager) checkSettings(ctx context.Context, p metadb.Pipeline, spec client.PipelineSpec) error {
+	if p.State == client.PipelineDone {
+		return nil
+	}
+	r, err := loadRecord(filepath.Join(m.env.Dir, p.ID))
+	if err != nil {
+		return err
+	}
+	if err := r.adopt(spec); err != nil {
+		return err
+	}
+	return r.checkHosts(ctx, m.env.Hosts(r.folders()))
+}
+
 // register prepares a new pipeline's folder and output.
 func (m *Manager) register(ctx context.Context, spec client.PipelineSpec, principal string) (p metadb.Pipeline, err error) {
 	r, svc := &Record{ID: "p" + strings.ToLower(rand.Text()[:15]), Spec: spec, Started: time.Now().UTC()}, m.env.Service
@@ -171,17 +190,10 @@ func (m *Manager) register(ctx context.Context, spec client.PipelineSpec, princi
 	if err := resolve(ctx, svc, r); err != nil {
 		return p, err
 	}
-	groups, format := r.plan(0)
-	for _, g := range groups {
-		if _, lasting, err := candidates(m.env.Hosts(r.folders()), g.On); lasting {
-			return p, usagef("stage %s: %v", g.Name, err)
-		}
+	if err := r.checkHosts(ctx, m.env.Hosts(r.folders())); err != nil {
+		return p, err
 	}
-	if slices.ContainsFunc(groups, func(g *group) bool { return len(g.On) == 0 }) {
-		if err := executor.CanConfine(ctx); err != nil {
-			return p, err
-		}
-	}
+	_, format := r.plan(0)
 	if err := checkUnused(ctx, svc, spec); err != nil {
 		return p, err
 	}

@@ -46,6 +46,7 @@ func (m *Manager) launch(p metadb.Pipeline) {
 		log: logIn(dir), placer: newPlacer(), stop: stop, ended: make(chan struct{}),
 	}
 	r.written.Store(p.Written)
+	r.cost.set(p.PipelineCost)
 	m.runs[p.Name] = r
 	m.running.Go(func() {
 		defer close(r.ended)
@@ -61,7 +62,7 @@ func (m *Manager) launch(p metadb.Pipeline) {
 
 // conclude records how a run ended. One that was halted stays as it is.
 func (m *Manager) conclude(ctx context.Context, r *run, p metadb.Pipeline, err error) {
-	switch p.Written = r.written.Load(); {
+	switch p.Written, p.PipelineCost = r.written.Load(), r.cost.total(); {
 	case err == nil:
 		p.State, p.Ended = client.PipelineDone, time.Now().UTC()
 	case ctx.Err() == nil:

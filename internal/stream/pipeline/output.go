@@ -3,11 +3,7 @@ package pipeline
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"io/fs"
-	"os"
-	"path"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -21,10 +17,11 @@ const idleCheckpoint = 5 * time.Second
 
 // checkpoint is what the catalog keeps of a pipeline's progress.
 type checkpoint struct {
-	// After follows the last of Written files. Those up to Begun may be stored too.
-	After   mark  `json:"after,omitzero"`
-	Written int64 `json:"written,omitzero"`
-	Begun   int64 `json:"begun,omitzero"`
+	// After follows the last of Written files. Those in Begun may be stored too.
+	After   mark                `json:"after,omitzero"`
+	Written int64               `json:"written,omitzero"`
+	Begun   []client.Pin        `json:"begun,omitempty"`
+	Cost    client.PipelineCost `json:"cost,omitzero"`
 	// Complete says that all results are stored.
 	Complete bool `json:"complete,omitzero"`
 }
@@ -76,6 +73,7 @@ func (s *sender) take(ctx context.Context, entries []entry) error {
 			continue
 		}
 		record, err := s.recordOf(ctx, e.Item)
+		record.Reduced = e.reduced
 		if size += record.PackedSize(); err == nil && size > client.MaxParcel {
 			err, records, size = s.parcel(ctx, entries[i-1].after, records), nil, record.PackedSize()
 		}
@@ -108,57 +106,4 @@ func (s *sender) parcel(ctx context.Context, after mark, records []client.Record
 	}
 	s.last, s.sent = string(text), time.Now()
 	return s.SendAt(ctx, s.last, records...)
-}
-
-// storeFiles puts each item of a flow in the output folder, under its name.
-func (r *run) storeFiles(ctx context.Context, results flow, at *checkpoint) error {
-	r.written.Store(at.Written)
-	// Files that were stored just before a crash may come out differently now.
-	doubtful := at.Begun
-	return gathered(ctx, results, at.After, func(entries []entry) error {
-		items := itemsOf(entries)
-		if len(items) == 0 {
-			return nil
-		}
-		dir, err := os.MkdirTemp(string(r.scratch), "results")
-		if err != nil {
-			return err
-		}
-		defer os.RemoveAll(dir) //nolint:errcheck // the scratch folder is cleared later
-		at.Begun = max(at.Begun, at.Written+int64(len(items)))
-		if err := cmp.Or(os.Chmod(dir, 0o755), writeFiles(dir, items), r.save(ctx, *at)); err != nil {
-			return err
-		}
-		if err := upload(ctx, r.svc, dir, client.PutOptions{Root: r.Spec.Output, Replace: at.Written < doubtful, Meta: r.meta(RunKey)}); err != nil {
-			return err
-		}
-		at.After, at.Written = entries[len(entries)-1].after, at.Written+int64(len(items))
-		r.written.Store(at.Written)
-		return r.save(ctx, *at)
-	})
-}
-
-func writeFiles(dir string, items []stage.Item) error {
-	root, err := os.OpenRoot(dir)
-	if err != nil {
-		return err
-	}
-	defer root.Close() //nolint:errcheck // its files are closed one by one
-	for _, item := range items {
-		name := cmp.Or(path.Clean("/" + item.Name)[1:], "item")
-		if err := root.MkdirAll(path.Dir(name), 0o755); err != nil {
-			return err
-		}
-		file, err := root.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
-		if errors.Is(err, fs.ErrExist) {
-			return fmt.Errorf("two results are named %q; name a folder that holds both sources, or make the output a stream", name)
-		} else if err != nil {
-			return err
-		}
-		_, err = item.WriteTo(file)
-		if err = errors.Join(err, file.Close()); err != nil {
-			return err
-		}
-	}
-	return nil
 }

@@ -31,6 +31,8 @@ type Host struct {
 	// Unfit says why it cannot run this pipeline's stages now, and Lasting that waiting will not change that.
 	Unfit   string
 	Lasting bool
+	// Slots is how many groups a node runs at once. It is zero for gemsd, or if it is not known.
+	Slots int
 	// Remote reaches a node. The pipeline fills in its folders.
 	Remote stage.Remote
 }
@@ -154,7 +156,7 @@ func (r *run) attempt(ctx context.Context, g *group, in stage.Feed, out func(hos
 	}
 	// What goes wrong before or after the group is not the group's failure, even if it is another's.
 	var inErr, outErr error
-	err = execute(running, g.chain, func(ctx context.Context, yield stage.Sink) error {
+	err = execute(running, g.commands(), func(ctx context.Context, yield stage.Sink) error {
 		refused := false
 		err := in(ctx, func(items []stage.Item) error {
 			err := yield(items)

@@ -3,6 +3,7 @@ package pipeline
 import (
 	"cmp"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/gems-archive/gems/client"
@@ -14,14 +15,54 @@ import (
 type group struct {
 	client.Stage
 	chain []stage.Command
+	// buffered is set once a command has met input that it cannot read live.
+	buffered atomic.Bool
+}
+
+func (g *group) commands() []stage.Command {
+	chain := slices.Clone(g.chain)
+	for i := range chain {
+		chain[i].Buffered = g.buffered.Load()
+	}
+	return chain
 }
 
 func (g *group) live() bool {
 	return !slices.ContainsFunc(g.chain, func(c stage.Command) bool { return !c.Live })
 }
 
-// takes reports whether a stage can join the group.
-func (g *group) takes(s client.Stage) bool {
+// leadersOf returns the index of the first stage in each stage's group.
+func leadersOf(stages []client.Stage) []int {
+	leaders := make([]int, len(stages))
+	for i := 1; i < len(stages); i++ {
+		if leaders[i] = i; joins(stages[leaders[i-1]], stages[i]) {
+			leaders[i] = leaders[i-1]
+		}
+	}
+	return leaders
+}
+
+// adopt takes the settings of the same work. The groups stay as they began, since marks and tapes follow them.
+func (r *Record) adopt(spec client.PipelineSpec) error {
+	r.leaders, r.Spec = leadersOf(r.Spec.Stages), spec
+	for i, s := range spec.Stages {
+		if g := spec.Stages[r.leaders[i]]; !slices.Equal(g.On, s.On) || g.SetAside != s.SetAside {
+			return usagef("stages %s and %s have run as one since the pipeline began; give them the same on and on_failure", g.Name, s.Name)
+		}
+	}
+	return nil
+}
+
+// processes is how many a stateful group keeps running.
+func (r *Record) processes(g *group) int {
+	if g.live() && r.endless() && !g.NoStandby {
+		return 2
+	}
+	return 1
+}
+
+// joins reports whether a stage can join the group that g leads.
+func joins(g, s client.Stage) bool {
 	if !slices.Equal(g.On, s.On) || g.Reduces != s.Reduces || (g.Each == client.EachStream) != (s.Each == client.EachStream) {
 		return false
 	}
@@ -33,6 +74,10 @@ func (g *group) takes(s client.Stage) bool {
 // plan groups the stages, and works out what passes from each to the next.
 func (r *Record) plan(timeout time.Duration) (groups []*group, out client.StreamFormat) {
 	out = r.Format
+	leaders := r.leaders
+	if leaders == nil {
+		leaders = leadersOf(r.Spec.Stages)
+	}
 	for i, s := range r.Spec.Stages {
 		c := stage.Command{
 			Stage: s.Name, Args: s.Command, Env: s.Env, Inputs: s.Inputs, Tools: s.Tools, Sealed: s.Sealed, In: out, Suffix: s.Suffix,
@@ -44,13 +89,13 @@ func (r *Record) plan(timeout time.Duration) (groups []*group, out client.Stream
 		case c.Uses(stage.OutFile) || c.In == client.FormatBytes && s.Each != client.EachStream:
 			c.Out = cmp.Or(s.Format, client.FormatBytes)
 		default:
-			c.Out = cmp.Or(s.Format, client.FormatLines)
+			c.Out, c.Text = cmp.Or(s.Format, client.FormatLines), s.Format == ""
 		}
 		if out = c.Out; s.Each == client.EachStream {
 			c.Name, c.Live = s.Name, out != client.FormatBytes && !c.Uses(stage.InFile) && !c.Uses(stage.OutFile)
 		}
 		s.Copies = max(s.Copies, 1)
-		if len(groups) == 0 || !groups[len(groups)-1].takes(s) {
+		if leaders[i] == i {
 			groups = append(groups, &group{Stage: s, chain: []stage.Command{c}})
 			continue
 		}
@@ -69,8 +114,7 @@ func (r *Record) endless() bool {
 
 // connect leads a source through the groups.
 func (r *run) connect(up flow, groups []*group) flow {
-	// A quality leaves out other records each time.
-	repeats := r.Spec.Quality == nil
+	repeats := true
 	for _, g := range groups {
 		if g.Each == client.EachStream {
 			up = r.stateful(g, up, repeats)

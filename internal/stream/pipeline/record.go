@@ -37,6 +37,9 @@ type Record struct {
 	Streams []Range             `json:"streams,omitempty"`
 	Files   []client.Pin        `json:"files,omitempty"`
 	Kit     []client.Pin        `json:"kit,omitempty"`
+
+	// leaders is set by adopt.
+	leaders []int
 }
 
 // Range is a part of a stream. To is nil, a position or a time.
@@ -83,6 +86,8 @@ func resolve(ctx context.Context, svc client.Service, r *Record) (err error) {
 	r.Format = cmp.Or(source.Format, client.FormatBytes)
 	if r.Files, err = pinsOf(ctx, svc, source.Files, source.Match); err == nil && len(r.Files) == 0 {
 		return usagef("the source has no files; check it with `gemsctl ls -r` or `gemsctl match`")
+	} else if err == nil {
+		_, err = r.results()
 	}
 	return err
 }
@@ -209,6 +214,7 @@ func sameWork(a, b client.PipelineSpec) bool {
 		for i := range s.Stages {
 			st := &s.Stages[i]
 			st.Copies, st.NoStandby, st.Varies, st.Timeout, st.Retries, st.SetAside, st.OKExit = 0, false, false, 0, 0, false, nil
+			st.On, st.Reduces = nil, false
 		}
 		text, _ := json.Marshal(s, jsontext.AllowInvalidUTF8(true)) // it has no value that JSON lacks
 		return text

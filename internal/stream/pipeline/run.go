@@ -42,6 +42,7 @@ type run struct {
 	// paths are the folders whose rules decide which nodes may take part.
 	paths   []client.Path
 	written atomic.Int64
+	cost    meter
 	waiting atomic.Pointer[string]
 
 	stop  context.CancelFunc
@@ -65,7 +66,10 @@ func (r *run) execute(ctx context.Context, p metadb.Pipeline) (err error) {
 	if r.Record, err = loadRecord(r.dir); err != nil {
 		return fmt.Errorf("%w; remove the pipeline, and start it with another output", err)
 	}
-	r.Spec, r.paths = p.PipelineSpec, r.folders()
+	if err := r.adopt(p.PipelineSpec); err != nil {
+		return err
+	}
+	r.paths = r.folders()
 	if ctx, err = r.env.ActAs(client.WithCaller(ctx, p.Owner), p.Principal, r.Spec); err != nil {
 		return err
 	}
@@ -88,10 +92,14 @@ func (r *run) execute(ctx context.Context, p metadb.Pipeline) (err error) {
 			return cmp.Or(context.Cause(ctx), err)
 		}
 	}
-	if r.written.Store(at.Written); !r.Spec.AsFiles {
-		_, err = r.svc.ChangeStream(ctx, client.StreamRequest{Name: r.Spec.Output, Action: client.StreamClose})
+	r.cost.set(at.Cost)
+	if r.written.Store(at.Written); r.Spec.AsFiles {
+		return nil
 	}
-	return err
+	return r.persist(ctx, func() error {
+		_, err := r.svc.ChangeStream(ctx, client.StreamRequest{Name: r.Spec.Output, Action: client.StreamClose})
+		return outageIfFailed(err)
+	})
 }
 
 // recheck ends ctx once what allowed it no longer holds.
@@ -110,14 +118,14 @@ func (r *run) produce(ctx context.Context, at *checkpoint) (err error) {
 	options, timeout := r.env.Executor()
 	r.runner = &stage.Runner{Executor: executor.New(options), Scratch: r.scratch, Kit: filepath.Join(r.dir, kitFolder)}
 	if groups, format := r.plan(timeout); r.Spec.AsFiles {
-		err = r.storeFiles(ctx, r.connect(r.source, groups), at)
+		err = r.storeFiles(ctx, r.connect(r.cost.stamp(r.source), groups), at)
 	} else {
-		err = r.publish(ctx, r.connect(r.source, groups), format)
+		err = r.publish(ctx, r.connect(r.cost.stamp(r.source), groups), format)
 	}
 	if err != nil {
 		return err
 	}
-	*at = checkpoint{Written: r.written.Load(), Complete: true}
+	*at = checkpoint{Written: r.written.Load(), Cost: r.cost.total(), Complete: true}
 	return r.save(ctx, *at)
 }
 
@@ -130,7 +138,7 @@ func (r *run) save(ctx context.Context, at checkpoint) error {
 }
 
 func (r *run) setAside(ctx context.Context, after *mark, item client.SetAsideItem) error {
-	place, err := json.Marshal(after)
+	place, err := json.Marshal(after.place())
 	if err != nil {
 		return err
 	}

@@ -6,10 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"time"
 
 	"github.com/gems-archive/gems/client"
-	"github.com/gems-archive/gems/internal/sleep"
 	"github.com/gems-archive/gems/internal/stream/stage"
 )
 
@@ -17,6 +17,7 @@ var (
 	errRangeEnded = errors.New("the range has ended")
 	errSpellEnded = errors.New("the trigger's time is up")
 	errTriggered  = errors.New("the trigger has fired")
+	errUnreadable = errors.New("cannot be read now; see `gemsctl status`")
 )
 
 // source is the flow of the pipeline's stream or collection.
@@ -93,7 +94,7 @@ func (r *run) stream(ctx context.Context, at mark, view client.View, emit emitFu
 		}
 		entries := make([]entry, 0, max(len(records), 1))
 		for _, record := range records {
-			e := entry{Item: stage.Item{Name: record.Name, Data: record.Data, Landmark: record.Landmark}, after: at, from: name, position: record.Position}
+			e := entry{Item: stage.Item{Name: record.Name, Data: record.Data, Landmark: record.Landmark}, after: at, reduced: record.Reduced, from: name, position: record.Position}
 			if e.after.At = d.After(record); whole {
 				e.Name, e.Landmark = string(name), false
 			}
@@ -107,8 +108,27 @@ func (r *run) stream(ctx context.Context, at mark, view client.View, emit emitFu
 		if len(entries) == 0 {
 			entries = append(entries, entry{tick: true, after: mark{Part: at.Part, At: d.Next, Until: at.Until}})
 		}
-		return emit(entries)
+		if err := emit(entries); err != nil || r.Spec.Quality == nil {
+			return err
+		}
+		// The subscription would tell of these only in a next delivery, which a range may not have.
+		for _, record := range records {
+			if time.Since(record.Time) > time.Duration(r.Spec.Quality.Latency) {
+				r.cost.add(client.PipelineCost{Late: 1})
+			}
+		}
+		return nil
 	})
+}
+
+// checkKept fails if a stream's live log has lost records before a cursor, whose places others may have taken.
+func (r *run) checkKept(ctx context.Context, name client.Path, at client.Cursor) error {
+	s, _, err := findStream(ctx, r.svc, name)
+	if i := slices.IndexFunc(s.Earlier, func(e client.Cursor) bool { return e.Stream == at.Stream }); i >= 0 && !s.Continues(at) {
+		return fmt.Errorf("the source %q has lost its records from position %d on, and the pipeline had counted on those before %d, so it cannot carry on; "+
+			"start one with another name and output", name, s.Earlier[i].Position, at.Position)
+	}
+	return err
 }
 
 // subscribe reads a Range from a mark on, and returns errSpellEnded at the mark's Until.
@@ -128,36 +148,72 @@ func (r *run) subscribe(ctx context.Context, at mark, view client.View, q *clien
 		}
 		return nil
 	}
-	for {
-		err := r.svc.Subscribe(ctx, req, func(d client.StreamDelivery) (end error) {
-			var records []client.Record
-			for record := range d.Batch.Records() {
-				if end = beyond(record.Position, record.Time); end != nil {
-					break
-				}
-				if !record.Time.Before(part.Since) || view.Window > 0 {
-					records = append(records, record)
-				}
+	deliver := func(d client.StreamDelivery) (end error) {
+		var records []client.Record
+		for record := range d.Batch.Records() {
+			if end = beyond(record.Position, record.Time); end != nil {
+				break
 			}
-			if end == nil {
-				end = beyond(d.Next.Position, d.Settled)
+			if !record.Time.Before(part.Since) || view.Window > 0 {
+				records = append(records, record)
 			}
-			if req.Resume = &d.Next; len(records) > 0 || end == nil {
-				return cmp.Or(take(&d, records), end)
-			}
-			return end
-		})
-		if errors.Is(err, errRangeEnded) {
-			return nil
 		}
-		// The stream is being opened again.
-		if client.CodeOf(err) != client.CodeBusy || err == nil {
-			return err
+		if end == nil {
+			end = beyond(d.Next.Position, d.Settled)
 		}
-		if err := sleep.For(ctx, time.Second); err != nil {
-			return err
+		if to := part.To; to != nil && to.Kind == client.FromPosition && req.Resume != nil {
+			d.Dropped = min(d.Dropped, max(to.Position-req.Resume.Position-int64(len(records)), 0))
 		}
+		r.cost.add(client.PipelineCost{Dropped: d.Dropped})
+		if req.Resume = &d.Next; len(records) > 0 || end == nil {
+			return cmp.Or(take(&d, records), end)
+		}
+		return end
 	}
+	broken := false
+	err := r.persist(ctx, func() error {
+		needed := *cmp.Or(req.Resume, &part.From)
+		if r.Spec.Source.Stream == "" { // a collection is as it was at the start
+			needed = client.Cursor{Stream: part.From.Stream, Position: part.To.Position}
+		}
+		if err := r.checkKept(ctx, part.Name, needed); err != nil {
+			return err
+		}
+		var ours error
+		err := r.svc.Subscribe(ctx, req, func(d client.StreamDelivery) error {
+			if d.Batch.Count > 0 && broken {
+				broken = false
+				r.waiting.Store(nil)
+			}
+			ours = deliver(d)
+			return ours
+		})
+		broken = true
+		return cmp.Or(ours, outageIfFailed(err))
+	})
+	if errors.Is(err, errRangeEnded) {
+		return nil
+	}
+	return err
+}
+
+// hopeless reports whether a part of a file has no copy that waiting could bring back.
+func hopeless(part client.Location) bool {
+	return !slices.ContainsFunc(part.Stores, func(c client.CopyInfo) bool { return c.State == "good" || c.State == "unreachable" })
+}
+
+// fetch waits for a file whose stores are away.
+func (r *run) fetch(ctx context.Context, pin client.Pin) (item stage.Item, err error) {
+	err = r.persist(ctx, func() error {
+		if item, err = fetch(ctx, r.svc, r.scratch, pin); !errors.Is(err, errUnreadable) {
+			return err
+		}
+		if found, whereErr := r.svc.Where(ctx, client.WhereRequest{ID: pin.ID}); whereErr != nil || slices.ContainsFunc(found.Extents, hopeless) {
+			return fmt.Errorf("%w, and then resume the pipeline", err)
+		}
+		return outage{err}
+	})
+	return item, err
 }
 
 // load reads a record that is too large to be delivered.
@@ -166,7 +222,7 @@ func (r *run) load(ctx context.Context, file client.RecordFile) (*io.SectionRead
 	if err != nil || found.SHA256 != file.SHA256 {
 		return nil, cmp.Or(err, fmt.Errorf("%q is no longer the file that was published; put that back", file.Path))
 	}
-	item, err := fetch(ctx, r.svc, r.scratch, client.Pin{ID: found.ID, Path: file.Path, Size: file.Size})
+	item, err := r.fetch(ctx, client.Pin{ID: found.ID, Path: file.Path, Size: file.Size})
 	return item.Open(), err
 }
 
@@ -183,7 +239,7 @@ func (r *Record) itemName(file client.Path) string {
 // file is the flow of one file of a collection: an item, or its lines.
 func (r *run) file(ctx context.Context, from mark, emit emitFunc) error {
 	pin := r.Files[from.Part]
-	item, err := fetch(ctx, r.svc, r.scratch, pin)
+	item, err := r.fetch(ctx, pin)
 	if err != nil {
 		return err
 	}
@@ -235,7 +291,7 @@ func fetch(ctx context.Context, svc client.Service, scratch stage.Scratch, pin c
 	return item, svc.Fetch(ctx, client.FetchRequest{Files: []client.Wanted{{ID: pin.ID}}}, func(pieces []client.Piece) error {
 		for _, piece := range pieces {
 			if piece.Lost != "" {
-				return fmt.Errorf("%q cannot be read now; see `gemsctl status`, and then resume the pipeline", pin.Path)
+				return fmt.Errorf("%q %w", pin.Path, errUnreadable)
 			}
 			if _, err := into.WriteAt(piece.Data, piece.Offset); err != nil {
 				return err

@@ -28,25 +28,16 @@ func (r *run) stateful(g *group, up flow, repeats bool) flow {
 		defer workers.Wait()
 		ctx, stop := context.WithCancelCause(ctx)
 		defer stop(nil)
-		input := func(ctx context.Context, yield stage.Sink) error {
-			return up(ctx, mark{}, func(entries []entry) error {
-				if items := itemsOf(entries); len(items) > 0 {
-					return yield(items)
-				}
-				return nil
-			})
-		}
+		t := &team{run: r, group: g, size: int32(r.processes(g)), emitted: from.Done, emit: emit, changed: make(chan struct{})}
+		t.read.Store(&from.Read)
+		input := func(ctx context.Context, yield stage.Sink) error { return t.replay(ctx, up, yield) }
 		if !repeats {
-			t, err := openTape(r.dir, g.Name, r.scratch)
+			recording, err := openTape(r.dir, g.Name, r.scratch)
 			if err != nil {
 				return err
 			}
-			workers.Go(func() { t.record(ctx, up) })
-			input = t.play
-		}
-		t := &team{run: r, group: g, size: 1, emitted: from.Done, emit: emit, changed: make(chan struct{})}
-		if g.live() && r.endless() && !g.NoStandby {
-			t.size = 2
+			workers.Go(func() { recording.record(ctx, up, r.awaitRoom) })
+			input = recording.play
 		}
 		for member := range t.size {
 			workers.Go(func() { stop(t.serve(ctx, member, input)) })
@@ -66,6 +57,8 @@ type team struct {
 	size   int32
 	emit   emitFunc
 	leader atomic.Int32
+	// read is the furthest place in the source that a member has been given.
+	read atomic.Pointer[client.Cursor]
 
 	// mu is held while the leader emits, so back-pressure is not taken for silence.
 	mu      sync.Mutex
@@ -74,6 +67,26 @@ type team struct {
 	changed     chan struct{}
 	failures    int
 	lastFailure time.Time
+}
+
+// replay feeds a member from the start of the source, if that still has all that the output was made from.
+func (t *team) replay(ctx context.Context, source flow, yield stage.Sink) error {
+	if read := *t.read.Load(); read.Stream != "" && t.run.Spec.Source.Stream != "" {
+		if err := t.run.checkKept(ctx, t.run.Spec.Source.Stream, read); err != nil {
+			return err
+		}
+	}
+	return source(ctx, mark{}, func(entries []entry) error {
+		items := itemsOf(entries)
+		if len(items) == 0 {
+			return nil
+		}
+		at := new(entries[len(entries)-1].after.At)
+		for read := t.read.Load(); read.Position < at.Position && !t.read.CompareAndSwap(read, at); {
+			read = t.read.Load()
+		}
+		return yield(items)
+	})
 }
 
 func (t *team) announce() {
@@ -127,6 +140,12 @@ func (t *team) failed(me int32, err error) error {
 	if !ofCommand && !errors.Is(err, errHost) {
 		return err
 	}
+	if ofCommand && failure.MustBuffer {
+		if !t.group.buffered.Swap(true) {
+			t.run.log.note(failure.Stage, failure.Reason)
+		}
+		return nil
+	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if !t.leader.CompareAndSwap(me, (me+1)%t.size) {
@@ -173,7 +192,7 @@ func (t *team) pass(ctx context.Context, me int32, host string, made *tally, ite
 		if err := made.add(item); err != nil {
 			return err
 		}
-		entries[i] = entry{Item: item, after: mark{Done: *made}, from: client.Path("stage " + t.group.chain[len(t.group.chain)-1].Stage), position: made.Count - 1}
+		entries[i] = entry{Item: item, after: mark{Done: *made, Read: *t.read.Load()}, from: client.Path("stage " + t.group.chain[len(t.group.chain)-1].Stage), position: made.Count - 1}
 	}
 	t.run.placer.working(t.group, host)
 	t.emitted, t.failures = *made, 0

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"path"
+	"slices"
 	"sync"
 
 	"github.com/gems-archive/gems/client"
@@ -20,9 +21,9 @@ type unit struct {
 	in, out *stage.Pile
 	first   entry
 	// before and after are places in the input.
-	before, after *mark
-	landmark      bool
-	done          chan error
+	before, after     *mark
+	landmark, reduced bool
+	done              chan error
 }
 
 // stateless is the flow of a group whose copies take turns on units. Their output keeps its order.
@@ -52,7 +53,8 @@ func (r *run) stateless(g *group, up flow) flow {
 		var upErr error
 		workers.Go(func() {
 			defer close(units)
-			if g.Each == client.EachBatch {
+			// A quality has to see the backlog, so then a batch is what it delivers at once.
+			if g.Each == client.EachBatch && r.Spec.Quality == nil {
 				upErr = gathered(ctx, up, *from.Up, c.take)
 			} else {
 				upErr = up(ctx, *from.Up, c.take)
@@ -121,6 +123,7 @@ func (c *unitCutter) add(u *unit, entries []entry) error {
 			items[0].Name = path.Join(items[0].Name, fmt.Sprintf("%012d", u.first.position))
 		}
 	}
+	u.reduced = u.reduced || slices.ContainsFunc(entries, func(e entry) bool { return e.reduced })
 	return u.in.Add(items)
 }
 
@@ -191,7 +194,7 @@ func (o *orderer) pass(ctx context.Context, u *unit) error {
 func (o *orderer) passSome(u *unit, made *tally, items []stage.Item) error {
 	entries := make([]entry, 0, len(items))
 	for _, item := range items {
-		e := entry{Item: item, after: mark{Up: u.after}, from: u.first.from, position: u.first.position}
+		e := entry{Item: item, after: mark{Up: u.after}, reduced: u.reduced, from: u.first.from, position: u.first.position}
 		if e.Landmark = u.landmark; made.Count+1 == u.out.Count {
 			made.Count++
 		} else if err := made.add(item); err != nil {

@@ -78,8 +78,22 @@ func (t *tape) await(ctx context.Context, ready func() bool) (tapeEnd, error) {
 	}
 }
 
+// awaitRoom holds a recording back while it would take the disk's last space.
+func (r *run) awaitRoom(ctx context.Context, items []stage.Item) error {
+	var size int64
+	for _, item := range items {
+		size += item.Size() + int64(len(item.Name))
+	}
+	return r.persist(ctx, func() error {
+		if reason := r.env.NoRoom(size); reason != "" {
+			return outage{fmt.Errorf("the input of a stateful stage cannot be recorded, as %s", reason)}
+		}
+		return nil
+	})
+}
+
 // record adds the rest of a flow. Its readers learn of a failure.
-func (t *tape) record(ctx context.Context, up flow) {
+func (t *tape) record(ctx context.Context, up flow, awaitRoom func(context.Context, []stage.Item) error) {
 	end := t.end
 	file, err := os.OpenFile(t.path, os.O_WRONLY|os.O_APPEND, 0)
 	if err == nil {
@@ -108,6 +122,9 @@ func (t *tape) record(ctx context.Context, up flow) {
 				return nil
 			}
 			if _, err := t.await(ctx, func() bool { return t.end.Size-t.played < tapeAhead }); err != nil {
+				return err
+			}
+			if err := awaitRoom(ctx, items); err != nil {
 				return err
 			}
 			return commit(items)

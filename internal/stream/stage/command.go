@@ -36,6 +36,10 @@ type Command struct {
 	// PerItem starts a process for each item. Live has one pass on its lines as it prints them.
 	PerItem bool `json:"per_item,omitzero"`
 	Live    bool `json:"live,omitzero"`
+	// Buffered is set after a Failure with MustBuffer.
+	Buffered bool `json:"buffered,omitzero"`
+	// Text says that Out is lines only by default, so binary output is a mistake unless the input's lines were binary too.
+	Text bool `json:"text,omitzero"`
 	// Timeout limits a process. A Live one may take that long over any part of its input.
 	Timeout client.Duration `json:"timeout,omitzero"`
 	// OKExit lists the exit statuses besides 0 that are no failure.
@@ -101,6 +105,8 @@ func (c Command) Renamed(name string) string {
 type Failure struct {
 	Stage  string `json:"stage"`
 	Reason string `json:"reason"`
+	// MustBuffer says that the command is not at fault, and has to be run again as Buffered.
+	MustBuffer bool `json:"must_buffer,omitzero"`
 }
 
 func (f *Failure) Error() string { return "stage " + f.Stage + ": " + f.Reason }

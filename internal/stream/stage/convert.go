@@ -92,7 +92,7 @@ func (c *cutter) Write(p []byte) (int, error) {
 	end := bytes.LastIndexByte(p, '\n') + 1
 	if end == 0 {
 		if c.body.data = append(c.body.data, p...); len(c.body.data) > client.MaxLoaded {
-			return 0, &Failure{c.command.Stage, fmt.Sprintf("a line is longer than %d MiB; if this is not text, set format: bytes", client.MaxLoaded>>20)}
+			return 0, &Failure{Stage: c.command.Stage, Reason: fmt.Sprintf("a line is longer than %d MiB; if this is not text, set format: bytes", client.MaxLoaded>>20)}
 		}
 		return len(p), nil
 	}
@@ -105,7 +105,7 @@ func (c *cutter) Write(p []byte) (int, error) {
 			if line = bytes.TrimSpace(line); len(line) == 0 {
 				continue
 			} else if line[0] != '{' || !jsontext.Value(line).IsValid() {
-				return 0, &Failure{c.command.Stage, fmt.Sprintf("the line %.80q is not a JSON object; print each on one line, as jq -c does, or set format: lines", line)}
+				return 0, &Failure{Stage: c.command.Stage, Reason: fmt.Sprintf("the line %.80q is not a JSON object; print each on one line, as jq -c does, or set format: lines", line)}
 			}
 		}
 		items = append(items, Item{Name: c.name, Data: line})
@@ -131,14 +131,14 @@ func (c *cutter) collect(work, outPath string) error {
 	}
 	defer root.Close() //nolint:errcheck // it is only read
 	if info, err := root.Lstat(outPath); err != nil || info.Mode()&fs.ModeSymlink != 0 {
-		return &Failure{c.command.Stage, "the command ended well, but wrote nothing at " + OutFile + "; for no result, have it make an empty folder there"}
+		return &Failure{Stage: c.command.Stage, Reason: "the command ended well, but wrote nothing at " + OutFile + "; for no result, have it make an empty folder there"}
 	}
 	return fs.WalkDir(root.FS(), outPath, func(name string, entry fs.DirEntry, err error) error {
 		if err != nil || entry.IsDir() {
 			return err
 		}
 		if !entry.Type().IsRegular() {
-			return &Failure{c.command.Stage, fmt.Sprintf("the command left %q, which is not a plain file; have it remove that", name)}
+			return &Failure{Stage: c.command.Stage, Reason: fmt.Sprintf("the command left %q, which is not a plain file; have it remove that", name)}
 		}
 		one := cutter{command: c.command, name: cmp.Or(c.name, path.Base(outPath)), out: c.out, body: Body{Scratch: c.body.Scratch}}
 		if below, ok := strings.CutPrefix(name, outPath+"/"); ok {

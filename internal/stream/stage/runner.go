@@ -40,7 +40,7 @@ func (r *Runner) One(ctx context.Context, c Command, name string, data []byte) (
 	err := r.process(ctx, c, name, Of(Item{Name: name, Data: data}), func(items []Item) (err error) {
 		for i := 0; i < len(items) && err == nil; i++ {
 			if int64(made.Len())+items[i].Size() > client.MaxLoaded {
-				return &Failure{c.Stage, fmt.Sprintf("it made more than %d MiB of one item", client.MaxLoaded>>20)}
+				return &Failure{Stage: c.Stage, Reason: fmt.Sprintf("it made more than %d MiB of one item", client.MaxLoaded>>20)}
 			}
 			_, err = items[i].WriteTo(&made)
 		}
@@ -95,6 +95,7 @@ func (r *Runner) process(ctx context.Context, c Command, name string, in Feed, o
 	if err := r.furnish(&job, c); err != nil {
 		return fmt.Errorf("prepare the scratch folder of stage %s: %w", c.Stage, err)
 	}
+	in, mayBeBinary := c.watchText(in)
 	outPath, err := c.placeFiles(ctx, &job, name, in)
 	if err != nil {
 		return err
@@ -102,17 +103,20 @@ func (r *Runner) process(ctx context.Context, c Command, name string, in Feed, o
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	watch := &watchdog{limit: time.Duration(c.Timeout), bark: func() {
-		stop(&Failure{c.Stage, fmt.Sprintf("the command made no progress for %v; raise its timeout if it needs longer", time.Duration(c.Timeout))})
+		stop(&Failure{Stage: c.Stage, Reason: fmt.Sprintf("the command made no progress for %v; raise its timeout if it needs longer", time.Duration(c.Timeout))})
 	}}
 	if !c.Live {
 		job.Timeout, watch.limit = watch.limit, 0
 	}
 	made := &cutter{command: c, name: c.Renamed(name), body: Body{Scratch: r.Scratch}, out: func(items []Item) error {
 		defer watch.excuse()()
+		if !mayBeBinary.Load() && slices.ContainsFunc(items, isBinary) {
+			return &Failure{Stage: c.Stage, Reason: "it printed binary data, which cutting into lines would spoil; set format: bytes, or format: lines if these are lines"}
+		}
 		return out(items)
 	}}
 	if job.Log = logWriter(func(text []byte) { log(c.Stage, text) }); outPath == "" {
-		job.Stdout, job.Live = made, c.Live
+		job.Stdout, job.Live, job.Buffered = made, c.Live, c.Buffered
 	}
 	var feeder errgroup.Group
 	stdin, feed := io.Pipe()
@@ -128,7 +132,9 @@ func (r *Runner) process(ctx context.Context, c Command, name string, in Feed, o
 	_, _ = stdin.CloseWithError(errEnough), feeder.Wait() // neither fails
 	watch.rest()
 	if failure, ok := errors.AsType[*executor.Failure](err); ok && !c.accepts(failure) {
-		return &Failure{c.Stage, failure.Reason + lastWords(result.Log)}
+		return &Failure{Stage: c.Stage, Reason: failure.Reason + lastWords(result.Log)}
+	} else if errors.Is(err, executor.ErrMustBuffer) {
+		return &Failure{Stage: c.Stage, Reason: executor.ErrMustBuffer.Error(), MustBuffer: true}
 	} else if !ok && err != nil {
 		return err
 	}
