@@ -232,3 +232,25 @@ func TestPublishPollsAURLThroughKillsAndKeepsItsSecrets(t *testing.T) {
 	l.expect(!strings.Contains(output, "hunter2"), "no secret in the output", output)
 	l.noTrace("hunter2", "a", "b", "gems.state")
 }
+
+func TestBinaryInputMakesNoStreamOfLines(t *testing.T) {
+	l := newLab(t, "", "a", "b")
+	l.serve()
+	input := strings.Repeat("header\r\n", 100) + "\x00\r\n"
+	l.publishFrom(strings.NewReader(input), "raw").exits(2).says("--format bytes")
+	l.publishFrom(strings.NewReader(input), "raw --format bytes").exits(0)
+	l.expect(l.run(0, "stream subscribe raw --no-follow").stdout.String() == input, "the same bytes")
+	l.publishFrom(strings.NewReader(input), "text --format lines").exits(0)
+	l.publishFrom(strings.NewReader(input), "text").exits(0)
+}
+
+func TestAPipelineNumbersTheVersionsOfAWatchedFile(t *testing.T) {
+	l, _ := pipelineLab(t)
+	for _, state := range []string{"open", "shut", "open"} {
+		l.write("w/valve.txt", []byte(state))
+		l.run(0, "stream publish raw/w --watch w --once --settle 0")
+	}
+	l.run(0, "stream close raw/w")
+	l.pipeline(0, "run", "p", "source: {stream: raw/w}\nstages: [{run: cat, each: item}]\noutput: {folder: out}\n")
+	l.run(0, "ls out").says("valve.txt", "valve~1.txt", "valve~2.txt")
+}

@@ -59,17 +59,23 @@ A malformed or oversized record is named and left out, and the exit code is then
 			return err
 		}
 		return a.withService(ctx, reading, func(ctx context.Context, svc client.Service) error {
+			flags.presumed = req.Format == "" && !streamExists(ctx, svc, req.Name)
 			kind, src, err := flags.source(ctx, a, cmd)
 			if err != nil {
 				return err
 			}
 			req.Publisher = publisherName(src, flags.publisher)
-			if req.Format == "" && kind.format != "" && !streamExists(ctx, svc, req.Name) {
+			if flags.presumed {
 				req.Format = kind.format
 			}
 			run := &publishRun{app: a, flags: &flags, report: publishReport{Stream: req.Name}}
 			if err := run.publish(ctx, svc, req, src); err != nil {
 				return err
+			}
+			if errors.Is(run.failure, source.ErrNotText) && run.report.End == 0 {
+				// The stream was made for this input, and would keep the wrong format.
+				_, err := svc.ChangeStream(ctx, client.StreamRequest{Name: req.Name, Action: client.StreamRemove})
+				return errors.Join(run.failure, err)
 			}
 			run.conclude(kind.flag != "" && !flags.once)
 			return nil

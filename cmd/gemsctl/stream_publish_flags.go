@@ -51,6 +51,8 @@ func sourceKinds() []sourceKind {
 
 // publishFlags are those of `stream publish`.
 type publishFlags struct {
+	// presumed says that neither a flag nor the stream gives the format.
+	presumed              bool
 	stream                client.Path
 	format                client.StreamFormat
 	pairs, exclude        []string
@@ -132,7 +134,7 @@ func openPipe(_ context.Context, a *app, f *publishFlags, _ string) (source.Sour
 	if a.canAsk {
 		a.warn("Reading records from the terminal; end with Ctrl-D.")
 	}
-	return source.Pipe{Input: a.stdin, Repeatable: f.publisher != ""}, nil
+	return source.Pipe{Input: a.stdin, Repeatable: f.publisher != "", Presumed: f.presumed}, nil
 }
 
 func openFile(_ context.Context, _ *app, f *publishFlags, path string) (source.Source, error) {

@@ -21,7 +21,7 @@ func (r *run) storeFiles(ctx context.Context, results flow, at *checkpoint) erro
 	if err := r.persist(ctx, func() error { return outageIfFailed(r.withdraw(ctx, at.Begun)) }); err != nil {
 		return err
 	}
-	traced := r.Results() != nil
+	traced := len(r.Results()) > 0
 	return gathered(ctx, results, at.After, func(entries []entry) error {
 		items := itemsOf(entries)
 		if len(items) == 0 {

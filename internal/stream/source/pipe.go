@@ -11,11 +11,16 @@ import (
 	"github.com/gems-archive/gems/client"
 )
 
+// ErrNotText ends a Pipe before it has sent anything.
+var ErrNotText = client.Errorf(client.CodeUsage, "the input has NUL bytes, and cutting it into lines may alter it, so none of it is published; give --format bytes, or --format lines if it is text")
+
 // Pipe is an input that is read once, from its start.
 type Pipe struct {
 	Input io.Reader
 	// Repeatable says that the publisher is named, so that the same input may be given again.
 	Repeatable bool
+	// Presumed says that nobody chose the format of lines, so an input that is no text is refused.
+	Presumed bool
 }
 
 // pipeCheckpoint has the hash of all the input that is published, to know it again.
@@ -55,7 +60,7 @@ func (p Pipe) Run(ctx context.Context, out *Output) error {
 	}
 	err := s.pump(ctx, func() (io.Reader, error) {
 		text, _ := decode(p.Input, out.Format)
-		if out.Format == client.FormatLines {
+		if p.Presumed && out.Format == client.FormatLines {
 			text = &textOnly{Reader: text}
 		}
 		text, err := before.skip(text, sum)
@@ -80,11 +85,9 @@ type textOnly struct {
 }
 
 func (r *textOnly) Read(p []byte) (int, error) {
-	const judged = 8 << 10
 	n, err := r.Reader.Read(p)
-	if !r.begun && bytes.IndexByte(p[:min(n, judged)], 0) >= 0 {
-		return 0, client.Errorf(client.CodeUsage, "the input has NUL bytes, so it is not lines of text, and none of it is published; "+
-			"it needs a stream of format bytes, and `gemsctl stream rm` removes one that was made by mistake")
+	if !r.begun && bytes.IndexByte(p[:n], 0) >= 0 {
+		return 0, ErrNotText
 	}
 	r.begun = r.begun || n > 0
 	return n, err

@@ -3,6 +3,7 @@ package source
 import (
 	"cmp"
 	"context"
+	"errors"
 	"io"
 	"slices"
 	"strings"
@@ -135,8 +136,8 @@ func TestAnInterruptNamesTheLineThatItCuts(t *testing.T) {
 }
 
 func TestBinaryInputIsNotCutIntoLines(t *testing.T) {
-	r := newRig(t, asLines)
-	if err := r.try(t.Context(), piped("\x89PNG\r\n\x1a\n\x00\x00")); client.CodeOf(err) != client.CodeUsage {
+	r, input := newRig(t, asLines), strings.Repeat("a header\r\n", 100)+"\x00"
+	if err := r.try(t.Context(), Pipe{Input: strings.NewReader(input), Presumed: true}); !errors.Is(err, ErrNotText) {
 		t.Errorf("got %v", err)
 	}
 	r.has()

@@ -16,6 +16,8 @@ import (
 const (
 	chunkSize   = 256 << 10
 	chunksAhead = 2
+	// firstRead is enough to tell binary data from text.
+	firstRead = 64 << 10
 	// A record of over searchedAlways bytes is searched for its end only when it has
 	// doubled or the input rests, or each chunk would search it all again.
 	searchedAlways = 1 << 20
@@ -29,7 +31,7 @@ func decode(input io.Reader, format client.StreamFormat) (text io.Reader, marked
 	if format == client.FormatBytes {
 		return input, false
 	}
-	buffered := bufio.NewReaderSize(&stickyReader{Reader: input}, 16)
+	buffered := bufio.NewReaderSize(&stickyReader{Reader: input}, firstRead)
 	if first, _ := buffered.Peek(1); len(first) == 0 || first[0] != 0xef && first[0] < 0xfe {
 		return buffered, false
 	}
