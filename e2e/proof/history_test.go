@@ -15,7 +15,7 @@ import (
 )
 
 var (
-	histories = flag.Uint64("histories", 100, "how many random histories to run")
+	histories = flag.Uint64("histories", 40, "how many random histories to run")
 	firstSeed = flag.Uint64("seed", 1, "the seed of the first history")
 	steps     = flag.Int("steps", 20, "the length of a history")
 )

@@ -2,6 +2,7 @@ package proof
 
 import (
 	"fmt"
+	"slices"
 	"sync"
 	"testing"
 
@@ -130,9 +131,14 @@ func TestFaultAtEveryStep(t *testing.T) {
 			t.Run(fmt.Sprintf("%s/crash=%t,after=%t", s.name, mode.crash, mode.after), func(t *testing.T) {
 				t.Parallel()
 				met := map[storetest.Op]int{}
+				// A crash at a read leaves what one before the next change does.
+				kinds := []storetest.Op{storetest.OpPut, storetest.OpDelete, opCommit}
+				if !mode.crash && !mode.after {
+					kinds = append(kinds, storetest.OpRead, storetest.OpStat, storetest.OpList, storetest.OpSpace)
+				}
 				// Operations overlap in no fixed order, so one count over all kinds could pass the only put by.
-				for _, op := range []storetest.Op{storetest.OpPut, storetest.OpDelete, opCommit, storetest.OpRead, storetest.OpStat, storetest.OpList, storetest.OpSpace} {
-					for !mode.after || op == storetest.OpPut || op == storetest.OpDelete || op == opCommit {
+				for _, op := range kinds {
+					for {
 						wire := &tripwire{crash: mode.crash, after: mode.after, at: met[op], only: op}
 						if s.trip(origin.fork(t, catalog), wire, empty); wire.fired == "" {
 							break
@@ -142,7 +148,7 @@ func TestFaultAtEveryStep(t *testing.T) {
 				}
 				t.Log("faults:", met)
 				for _, op := range s.reaches {
-					if met[op] == 0 && (!mode.after || op != storetest.OpRead && op != storetest.OpStat && op != storetest.OpList) {
+					if met[op] == 0 && slices.Contains(kinds, op) {
 						t.Errorf("no fault fired at a %s", op)
 					}
 				}
