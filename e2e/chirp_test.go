@@ -60,7 +60,7 @@ func TestChirpServersHoldHealAndRecoverAnArchive(t *testing.T) {
 	l.run(0, "repair")
 	// On a busy machine a push may be given up as too slow.
 	for tries := 0; !strings.Contains(l.run(0, "log").text(), "copied directly from c"); tries++ {
-		l.expect(tries < 5, "a direct copy")
+		l.expect(tries < 25, "a direct copy")
 		l.remove(l.copyOf("run/large", "d"))
 		l.run(3, "audit")
 		l.run(0, "repair")
