@@ -20,6 +20,7 @@ func (a *app) doctorCommand() *cobra.Command {
 		Long: `Check the configuration, keys and pools, and each store's identity, rights, clock,
 durability, space and speed. It works before init. It writes a probe of up to
 4 MiB to each store that is new or has the right marker, and removes it again.
+If gemsd runs, it makes the checks, with its own rights.
 It exits 2 for a bad configuration, 1 for any other fault, and 0 for warnings.`,
 		Example: "  gemsctl doctor",
 		Args:    takes(0, 0),

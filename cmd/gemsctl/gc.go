@@ -13,8 +13,8 @@ func (a *app) gcCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "gc",
 		Short: "Free the space of expired trash and surplus copies",
-		Long: `Expire old trash and versions, trim surplus copies, rewrite packs that are mostly
-dead and compact the journal. A pass that would trim more than gc.max_trim of the
+		Long: `Expire old trash and versions, trim surplus copies, rewrite packs that hold removed
+files and compact the journal. A pass that would trim more than gc.max_trim of the
 live copies trims none and asks first; without a terminal it exits 1.`,
 		Example: `  gemsctl gc --dry-run
   gemsctl gc`,
