@@ -26,8 +26,9 @@ type Copy struct {
 	Store   policies.StoreID
 	State   CopyState
 	Leaving bool
-	Spare   bool
-	Size    int64
+	// Spare is not in the journal, so after a recovery such a copy is ordinary surplus.
+	Spare bool
+	Size  int64
 	// Verified is when its bytes were last written or found good.
 	Verified time.Time
 	// Cold is when it was last found in cold storage, unless it has been read or written since.

@@ -17,7 +17,9 @@ func (a *app) streamLsCommand() *cobra.Command {
 		Use:   "ls [NAME|EXPR]",
 		Short: "List streams, by name or by their metadata",
 		Long: `List the streams at and below NAME, or those for which EXPR holds. EXPR is as for
-"match", over a stream's metadata and its path, name, size, mtime, added and rule.`,
+"match", over a stream's metadata and its path, name, size, mtime, added and rule.
+Its size is that of all its records, and its mtime the time of the last. This also works
+without gemsd; after a crash the figures may then be a second old.`,
 		Example: `  gemsctl stream ls
   gemsctl stream ls 'instrument == "afm" && mtime >= 2027-01-01'`,
 		Args: takes(0, 1),
@@ -169,7 +171,10 @@ func (a *app) streamCloseCommand() *cobra.Command {
 }
 
 func (a *app) streamRmCommand() *cobra.Command {
-	return a.streamChangeCommand(client.StreamRemove, "rm", "Seal a stream and forget it; its files stay", "Removed", "Would remove")
+	cmd := a.streamChangeCommand(client.StreamRemove, "rm", "Seal a stream and forget it; its files stay", "Removed", "Would remove")
+	cmd.Long = `Seal a stream, and forget it once its files meet their rule. They stay, and its name
+is free when they have been moved or removed.`
+	return cmd
 }
 
 func (a *app) streamChangeCommand(action client.StreamAction, verb, short, done, would string) *cobra.Command {

@@ -13,6 +13,7 @@ import (
 // Linux has no namespace for the wall clock, and a preloaded library would miss static
 // programs. So the command is traced: each program loses the vDSO, which makes it ask the
 // kernel for the time, and the answers are changed on their way back. So are the times of new files.
+// That slows a program which reads the clock constantly.
 
 const clockAdvice = "a trial sets the command's clock through ptrace, so allow that: kernel.yama.ptrace_scope must be 0 or 1"
 
