@@ -58,6 +58,7 @@ linters:
             - github.com/gems-archive/gems/internal/blob
             - github.com/gems-archive/gems/internal/config
             - github.com/gems-archive/gems/internal/disk
+            - github.com/gems-archive/gems/internal/lazy
             - github.com/gems-archive/gems/internal/sleep
             - github.com/gems-archive/gems/internal/version
             - github.com/gems-archive/gems/internal/access
@@ -74,6 +75,7 @@ linters:
             - github.com/gems-archive/gems/internal/blob
             - github.com/gems-archive/gems/internal/config
             - github.com/gems-archive/gems/internal/disk
+            - github.com/gems-archive/gems/internal/lazy
             - github.com/gems-archive/gems/internal/sleep
             - github.com/gems-archive/gems/internal/version
             - github.com/gems-archive/gems/internal/access
@@ -111,6 +113,7 @@ linters:
             - github.com/gems-archive/gems/internal/blob
             - github.com/gems-archive/gems/internal/config
             - github.com/gems-archive/gems/internal/disk
+            - github.com/gems-archive/gems/internal/lazy
             - github.com/gems-archive/gems/internal/sleep
             - github.com/gems-archive/gems/internal/version
             - github.com/gems-archive/gems/policies
@@ -131,6 +134,7 @@ linters:
             - github.com/gems-archive/gems/internal/blob
             - github.com/gems-archive/gems/internal/config
             - github.com/gems-archive/gems/internal/disk
+            - github.com/gems-archive/gems/internal/lazy
             - github.com/gems-archive/gems/internal/sleep
             - github.com/gems-archive/gems/internal/version
             - github.com/gems-archive/gems/internal/hub/bus
@@ -149,6 +153,7 @@ linters:
             - github.com/gems-archive/gems/internal/blob
             - github.com/gems-archive/gems/internal/config
             - github.com/gems-archive/gems/internal/disk
+            - github.com/gems-archive/gems/internal/lazy
             - github.com/gems-archive/gems/internal/sleep
             - github.com/gems-archive/gems/internal/version
             - github.com/gems-archive/gems/internal/executor
@@ -166,6 +171,7 @@ linters:
             - github.com/gems-archive/gems/internal/blob
             - github.com/gems-archive/gems/internal/config
             - github.com/gems-archive/gems/internal/disk
+            - github.com/gems-archive/gems/internal/lazy
             - github.com/gems-archive/gems/internal/sleep
             - github.com/gems-archive/gems/internal/version
             - github.com/gems-archive/gems/internal/stream/source
@@ -189,6 +195,7 @@ linters:
             - github.com/gems-archive/gems/internal/config
             - github.com/gems-archive/gems/internal/version
             - github.com/gems-archive/gems/internal/disk
+            - github.com/gems-archive/gems/internal/lazy
             - github.com/gems-archive/gems/internal/sleep
             - github.com/gems-archive/gems/policies
             - github.com/gems-archive/gems/internal/store
@@ -212,6 +219,7 @@ linters:
             - github.com/gems-archive/gems/internal/config
             - github.com/gems-archive/gems/internal/version
             - github.com/gems-archive/gems/internal/disk
+            - github.com/gems-archive/gems/internal/lazy
             - github.com/gems-archive/gems/internal/sleep
             - github.com/gems-archive/gems/policies
             - github.com/gems-archive/gems/internal/store
@@ -232,6 +240,7 @@ linters:
             - github.com/gems-archive/gems/internal/config
             - github.com/gems-archive/gems/internal/version
             - github.com/gems-archive/gems/internal/disk
+            - github.com/gems-archive/gems/internal/lazy
             - github.com/gems-archive/gems/internal/sleep
             - github.com/gems-archive/gems/policies
             - github.com/gems-archive/gems/internal/store
@@ -259,6 +268,7 @@ linters:
             - github.com/gems-archive/gems/internal/config
             - github.com/gems-archive/gems/internal/version
             - github.com/gems-archive/gems/internal/disk
+            - github.com/gems-archive/gems/internal/lazy
             - github.com/gems-archive/gems/internal/sleep
             - github.com/gems-archive/gems/policies
             - github.com/gems-archive/gems/internal/store
@@ -275,6 +285,7 @@ linters:
             - github.com/gems-archive/gems/internal/config
             - github.com/gems-archive/gems/internal/version
             - github.com/gems-archive/gems/internal/disk
+            - github.com/gems-archive/gems/internal/lazy
             - github.com/gems-archive/gems/internal/sleep
             - github.com/gems-archive/gems/policies
             - github.com/gems-archive/gems/internal/store
@@ -290,6 +301,7 @@ linters:
             - github.com/gems-archive/gems/internal/config
             - github.com/gems-archive/gems/internal/version
             - github.com/gems-archive/gems/internal/disk
+            - github.com/gems-archive/gems/internal/lazy
             - github.com/gems-archive/gems/internal/sleep
             - github.com/gems-archive/gems/internal/store
           deny:
@@ -304,6 +316,7 @@ linters:
             - github.com/gems-archive/gems/internal/config
             - github.com/gems-archive/gems/internal/version
             - github.com/gems-archive/gems/internal/disk
+            - github.com/gems-archive/gems/internal/lazy
             - github.com/gems-archive/gems/internal/sleep
             - github.com/gems-archive/gems/policies
             - github.com/gems-archive/gems/internal/wire

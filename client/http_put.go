@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/gems-archive/gems/internal/blob"
 	"github.com/gems-archive/gems/internal/wire"
 )
 
@@ -16,6 +17,8 @@ const (
 	putFlushEvery = 100 * time.Millisecond
 	// putCommitWait is how long a cancelled put waits for its last commit.
 	putCommitWait = 30 * time.Second
+	// bulkChunk is how much of a large file is read at once.
+	bulkChunk = 2 * directFrom
 )
 
 // Put implements Service. It runs ahead of the daemon, so src may have finished
@@ -86,22 +89,45 @@ func (c *remoteCall) sendFiles(src Source) error {
 			return err
 		}
 		_ = c.out.Queue(wire.KindFile, &info)
-		for left := info.Size; left > 0; {
-			if !c.sending() {
-				return nil
-			}
-			n, err := c.out.Fill(src, left)
-			if errors.Is(err, io.EOF) {
-				break
-			} else if err != nil {
-				return err
-			}
-			left -= int64(n)
+		if err := c.sendContent(src, info.Size); err != nil || !c.sending() {
+			return err
 		}
 		if trailer, err = src.Finish(); err != nil {
 			return err
 		}
 		_ = c.out.Queue(wire.KindTrailer, &trailer)
+	}
+	return nil
+}
+
+// sendContent sends up to size bytes of the current file. A large one is read into
+// aligned memory, past the page cache, while its last chunk is being sent.
+func (c *remoteCall) sendContent(src io.Reader, size int64) error {
+	move := func(limit int64) (int, error) { return c.out.Fill(src, limit) }
+	if size >= bulkChunk {
+		buffer := blob.NewBuffer(2 * bulkChunk)
+		defer buffer.Release()
+		var sender sync.WaitGroup
+		defer sender.Wait()
+		free, busy := buffer.Data[:bulkChunk], buffer.Data[bulkChunk:]
+		move = func(limit int64) (int, error) {
+			n, err := src.Read(free[:min(limit, bulkChunk)])
+			sender.Wait()
+			free, busy = busy, free
+			if chunk := busy[:n]; n > 0 {
+				sender.Go(func() { _ = c.out.SendData(chunk) })
+			}
+			return n, err
+		}
+	}
+	for size > 0 && c.sending() {
+		n, err := move(size)
+		if errors.Is(err, io.EOF) {
+			break
+		} else if err != nil {
+			return err
+		}
+		size -= int64(n)
 	}
 	return nil
 }

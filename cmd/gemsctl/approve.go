@@ -2,14 +2,14 @@ package main
 
 import (
 	"context"
-	"regexp"
 
 	"github.com/spf13/cobra"
 
 	"github.com/gems-archive/gems/client"
+	"github.com/gems-archive/gems/internal/lazy"
 )
 
-var entryNumber = regexp.MustCompile(`^[0-9]+-[0-9]+$`)
+var entryNumber = lazy.Regexp(`^[0-9]+-[0-9]+$`)
 
 // approval is what approve prints under --json.
 type approval struct {
@@ -51,7 +51,7 @@ entries by their number.`,
 func approve(ctx context.Context, svc client.Service, req client.ApproveRequest, args []string) (report approval, err error) {
 	for i, arg := range args {
 		id, path, err := recipeOrPath(args[i:])
-		if entryNumber.MatchString(arg) {
+		if entryNumber().MatchString(arg) {
 			req.Entries = append(req.Entries, arg)
 			continue
 		} else if err != nil {

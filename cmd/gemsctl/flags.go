@@ -3,7 +3,6 @@ package main
 import (
 	"errors"
 	"fmt"
-	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -12,6 +11,7 @@ import (
 
 	"github.com/gems-archive/gems/client"
 	"github.com/gems-archive/gems/internal/config"
+	"github.com/gems-archive/gems/internal/lazy"
 )
 
 const timeForms = `2027-01-03, "2027-01-03 14:00" (local time), RFC 3339, or a duration such as 3d`
@@ -27,8 +27,8 @@ var (
 		time.RFC3339, "2006-01-02 15:04:05Z07:00", time.DateOnly,
 		time.DateTime, "2006-01-02 15:04", "2006-01-02T15:04:05", "2006-01-02T15:04",
 	}
-	yearFirstDate = regexp.MustCompile(`^\d{4}-\d`)
-	yearLastDate  = regexp.MustCompile(`^\d\d?[/.-]\d\d?[/.-]\d{2,4}\b`)
+	yearFirstDate = lazy.Regexp(`^\d{4}-\d`)
+	yearLastDate  = lazy.Regexp(`^\d\d?[/.-]\d\d?[/.-]\d{2,4}\b`)
 )
 
 // parseTime reads one of timeForms. A time without a zone is in now's.
@@ -43,9 +43,9 @@ func parseTime(text string, now time.Time, direction int) (time.Time, error) {
 		}
 	}
 	switch {
-	case yearLastDate.MatchString(text):
+	case yearLastDate().MatchString(text):
 		return time.Time{}, errors.New("this could be day first or month first; write the year first, as in 2027-01-03")
-	case yearFirstDate.MatchString(text):
+	case yearFirstDate().MatchString(text):
 		return time.Time{}, fmt.Errorf("no such date or time of day; write %s", timeForms)
 	}
 	span, err := config.ParseDuration(text)

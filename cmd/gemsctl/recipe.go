@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -12,6 +11,7 @@ import (
 
 	"github.com/gems-archive/gems/client"
 	"github.com/gems-archive/gems/internal/config"
+	"github.com/gems-archive/gems/internal/lazy"
 )
 
 func (a *app) recipeCommands() []*cobra.Command {
@@ -52,11 +52,11 @@ shows whether it gives the same bytes, and measures its run time if --took is no
 	return cmd
 }
 
-var recipeID = regexp.MustCompile(`^[0-9a-f]{15,16}$`)
+var recipeID = lazy.Regexp(`^[0-9a-f]{15,16}$`)
 
 // recipeOrPath reads an argument that is either. A path that looks like an id can be written with "./".
 func recipeOrPath(args []string) (id client.FileID, path client.Path, err error) {
-	if len(args) > 0 && recipeID.MatchString(args[0]) {
+	if len(args) > 0 && recipeID().MatchString(args[0]) {
 		err = asUsage(id.UnmarshalText([]byte(args[0])))
 		return id, "", err
 	}

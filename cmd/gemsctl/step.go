@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -14,6 +13,7 @@ import (
 
 	"github.com/gems-archive/gems/client"
 	"github.com/gems-archive/gems/internal/config"
+	"github.com/gems-archive/gems/internal/lazy"
 )
 
 // stepFlags is a command with its inputs and outputs, as run and recipe add take it.
@@ -81,9 +81,9 @@ type sweep struct {
 }
 
 var (
-	sweepKey = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
+	sweepKey = lazy.Regexp(`^[A-Za-z_][A-Za-z0-9_]*$`)
 	// inert values mean the same to a shell as to any other program.
-	inert = regexp.MustCompile(`^[\pL\pN._+:=@/-]+$`)
+	inert = lazy.Regexp(`^[\pL\pN._+:=@/-]+$`)
 )
 
 func parseSweeps(typed []string) (sweeps []sweep, err error) {
@@ -95,7 +95,7 @@ func parseSweeps(typed []string) (sweeps []sweep, err error) {
 			s.values = append(s.values, strings.TrimSpace(value))
 		}
 		switch runs *= len(s.values); {
-		case !sweepKey.MatchString(key) || slices.Contains(s.values, ""):
+		case !sweepKey().MatchString(key) || slices.Contains(s.values, ""):
 			return nil, usagef("--sweep %.60q is not K=A,B,C with a name of letters, digits and _, and no empty value", text)
 		case slices.ContainsFunc(sweeps, func(other sweep) bool { return other.key == key }):
 			return nil, usagef("--sweep names %s twice; list all its values once", key)
@@ -145,7 +145,7 @@ func (f *stepFlags) step(point []string) (step client.Step, err error) {
 		pairs = append(pairs, "${"+key+"}", "${"+key+"}", "{"+key+"}", value)
 		for _, word := range f.command {
 			whole := word == "{"+key+"}" || slices.Contains(f.inputs, word) || slices.Contains(f.outputs, word)
-			if strings.Contains(strings.ReplaceAll(word, "${"+key+"}", ""), "{"+key+"}") && !inert.MatchString(value) && (!whole || followsC(f.command, word)) {
+			if strings.Contains(strings.ReplaceAll(word, "${"+key+"}", ""), "{"+key+"}") && !inert().MatchString(value) && (!whole || followsC(f.command, word)) {
 				return step, fmt.Errorf("the value %q cannot be put inside %.60q, where a shell might run it; write \"$%s\" there instead of {%s}", value, word, key, key)
 			}
 		}

@@ -4,13 +4,13 @@ import (
 	"cmp"
 	"net/url"
 	"reflect"
-	"regexp"
 	"slices"
 	"strings"
 	"sync"
 
 	"github.com/gems-archive/gems/client"
 	"github.com/gems-archive/gems/internal/config"
+	"github.com/gems-archive/gems/internal/lazy"
 )
 
 // veil keeps where the stores and hosts are from those who do not look after them.
@@ -24,9 +24,7 @@ var (
 	// proseFields may quote a store's error.
 	proseFields = []string{"Trouble", "Reason", "Reasons", "Error", "Stopped", "Notes", "Assumptions"}
 
-	networkAddress = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`(\b\d+\.\d+\.\d+\.\d+|\[[0-9a-f]*:[0-9a-f:.]*\]):\d+\b`)
-	})
+	networkAddress = lazy.Regexp(`(\b\d+\.\d+\.\d+\.\d+|\[[0-9a-f]*:[0-9a-f:.]*\]):\d+\b`)
 )
 
 func newVeil(current func() *config.Config) *veil {
@@ -39,18 +37,20 @@ func placesIn(cfg *config.Config) *strings.Replacer {
 		for _, place := range places {
 			// A bare word could as well be part of a sentence.
 			if len(place) > 2 && strings.ContainsAny(place, "./:") {
-				pairs = append(pairs, [2]string{place, "(" + label + ")"})
+				pairs = append(pairs, [2]string{place, label})
 			}
 		}
 	}
-	hide("gemsd", cfg.File, cfg.StateDir, cfg.Recipes.Scratch)
+	hide("CONFIGURATION", cfg.File)
+	hide("STATE_DIR", cfg.StateDir)
+	hide("SCRATCH", cfg.Recipes.Scratch)
 	for _, s := range cfg.Stores {
 		hide(s.Name, s.URL, s.Endpoint, s.KeyFile, s.IdentityFile, s.KnownHosts, s.CAFile)
 		if u, err := url.Parse(cmp.Or(s.Endpoint, s.URL)); err == nil && s.Kind != config.KindDir {
 			hide(s.Name, u.Host, u.Hostname(), u.Path)
 		}
 		if bucket, isS3 := strings.CutPrefix(s.URL, "s3://"); isS3 {
-			hide(s.Name, bucket, "/"+bucket)
+			hide(s.Name, bucket, "/"+bucket, strings.TrimSuffix(s.Endpoint, "/")+"/"+bucket)
 		}
 	}
 	// The first that matches wins.
@@ -66,7 +66,7 @@ func (v *veil) text(text string) string {
 	if v == nil || !strings.ContainsAny(text, "./:") {
 		return text
 	}
-	return networkAddress().ReplaceAllString(v.places().Replace(text), "(address)")
+	return networkAddress().ReplaceAllString(v.places().Replace(text), "ADDRESS")
 }
 
 func (v *veil) error(err error) error {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -14,6 +13,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/gems-archive/gems/internal/fleet"
+	"github.com/gems-archive/gems/internal/lazy"
 	"github.com/gems-archive/gems/internal/store"
 	"github.com/gems-archive/gems/internal/transfer"
 	"github.com/gems-archive/gems/metadb"
@@ -23,7 +23,7 @@ import (
 // A claim is an empty object, so that a full store can take it.
 // "<controller>.here" says that a controller uses the archive, and
 // "<controller>.deleting-<time>" that it is deleting now.
-var claimName = regexp.MustCompile(`^claims/([0-9A-Za-z_-]{1,80})\.(?:here|deleting-([0-9]{1,12}))$`)
+var claimName = lazy.Regexp(`^claims/([0-9A-Za-z_-]{1,80})\.(?:here|deleting-([0-9]{1,12}))$`)
 
 const (
 	claimFolder = store.ClaimsFolder
@@ -35,7 +35,7 @@ const (
 var ErrRival = errors.New("another controller uses this archive")
 
 // IsClaim reports whether an object is a claim.
-func IsClaim(name string) bool { return claimName.MatchString(name) }
+func IsClaim(name string) bool { return claimName().MatchString(name) }
 
 // RivalError explains why nothing is deleted.
 func RivalError(rivals []string) error {
@@ -66,7 +66,7 @@ func (a *Archive) claims(ctx context.Context, links []*transfer.Link) (claims []
 	for link, objects := range a.ListAll(ctx, links, claimFolder) {
 		listed |= policies.Only(link.ID)
 		for _, o := range objects {
-			if parts := claimName.FindStringSubmatch(o.Name); parts != nil {
+			if parts := claimName().FindStringSubmatch(o.Name); parts != nil {
 				c := claim{link: link, name: o.Name, holder: parts[1]}
 				if seconds, err := strconv.ParseInt(parts[2], 10, 64); err == nil {
 					c.deleting = time.Unix(seconds, 0)

@@ -6,12 +6,12 @@ import (
 	"net/netip"
 	"net/url"
 	"os"
-	"regexp"
 	"slices"
 	"strings"
 	"unicode/utf8"
 
 	"github.com/gems-archive/gems/client"
+	"github.com/gems-archive/gems/internal/lazy"
 )
 
 const (
@@ -26,7 +26,7 @@ const (
 )
 
 var (
-	notInName = regexp.MustCompile(`[^\pL\pN]+`)
+	notInName = lazy.Regexp(`[^\pL\pN]+`)
 	// genericNames say what a folder is for, not which disk it is on.
 	genericNames = []string{"gems", "archive", "backup", "store"}
 )
@@ -169,6 +169,6 @@ func nameFor(location string) string {
 
 // slug makes a short valid store name of any text.
 func slug(text string) string {
-	name := strings.Trim(fmt.Sprintf("%.24s", notInName.ReplaceAllString(strings.ToLower(text), "-")), "-")
+	name := strings.Trim(fmt.Sprintf("%.24s", notInName().ReplaceAllString(strings.ToLower(text), "-")), "-")
 	return cmp.Or(name, "store")
 }

@@ -17,6 +17,8 @@ import (
 	"github.com/go-viper/mapstructure/v2"
 	"github.com/spf13/viper"
 	"go.yaml.in/yaml/v3"
+
+	"github.com/gems-archive/gems/internal/lazy"
 )
 
 const (
@@ -26,8 +28,8 @@ const (
 )
 
 var (
-	syntaxError = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)$`)
-	keyWord     = regexp.MustCompile(`^[\pL\pN_ .-]*`)
+	syntaxError = lazy.Regexp(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)$`)
+	keyWord     = lazy.Regexp(`^[\pL\pN_ .-]*`)
 )
 
 // commonSlips come from editors and from pasting, and are hard to see.
@@ -96,7 +98,7 @@ func parseYAML(top place, data []byte) (*yaml.Node, error) {
 
 // explainSyntax adds the likely cause to the YAML parser's terse complaint.
 func explainSyntax(at place, data []byte, err error) error {
-	parts := syntaxError.FindStringSubmatch(err.Error())
+	parts := syntaxError().FindStringSubmatch(err.Error())
 	at.line, _ = strconv.Atoi(parts[1])
 	problem := parts[2]
 	hint := "check the indentation, and put quotes round a value that starts with @, * or %, or has ${ inside { }"
@@ -261,7 +263,7 @@ func (w *walker) merged(n *yaml.Node, at place) []*yaml.Node {
 // unknownKey quotes no more than a word, and only one that is surely a key: a
 // missing space or a stray comma turns part of a secret into a key.
 func (w *walker) unknownKey(key, val *yaml.Node, in place, valid []string) {
-	word := fmt.Sprintf("%.40s", keyWord.FindString(key.Value))
+	word := fmt.Sprintf("%.40s", keyWord().FindString(key.Value))
 	closest := nearest(word, valid)
 	switch at := in.child(word, w.line(key)); {
 	case strings.EqualFold(word, closest):

@@ -4,11 +4,12 @@ import (
 	"errors"
 	"net/url"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/minio/minio-go/v7/pkg/s3utils"
+
+	"github.com/gems-archive/gems/internal/lazy"
 )
 
 // No error in this file quotes a URL, which may have a secret in it.
@@ -16,10 +17,10 @@ import (
 const s3Scheme = "s3://"
 
 var (
-	urlScheme  = regexp.MustCompile(`^([A-Za-z][A-Za-z0-9+.-]*)://`)
-	regionText = regexp.MustCompile(`^[\w.:-]+$`)
-	scpForm    = regexp.MustCompile(`^([^/:@]+@[^/:]+:|[^/:]{3,}:[/~])`)
-	userInfo   = regexp.MustCompile(`^[^/]*(@|:.*@)`)
+	urlScheme  = lazy.Regexp(`^([A-Za-z][A-Za-z0-9+.-]*)://`)
+	regionText = lazy.Regexp(`^[\w.:-]+$`)
+	scpForm    = lazy.Regexp(`^([^/:@]+@[^/:]+:|[^/:]{3,}:[/~])`)
+	userInfo   = lazy.Regexp(`^[^/]*(@|:.*@)`)
 
 	errCredentials = errors.New("credentials do not belong in a URL; give them as access_key and secret_key, or in $AWS_ACCESS_KEY_ID and $AWS_SECRET_ACCESS_KEY")
 	errSSHForm     = errors.New("write a folder on an SSH server as sftp://user@host/path, or sftp://user@host/~/path within the home folder")
@@ -28,11 +29,11 @@ var (
 
 // storeURL returns an absolute path, or a URL in its one spelling.
 func (r resolver) storeURL(text string) (string, error) {
-	prefix := urlScheme.FindString(text)
+	prefix := urlScheme().FindString(text)
 	rest := text[len(prefix):]
 	switch scheme := strings.ToLower(prefix); scheme {
 	case "":
-		if scpForm.MatchString(text) {
+		if scpForm().MatchString(text) {
 			return "", errSSHForm
 		}
 		if first, _, _ := strings.Cut(text, "/"); strings.Contains(first, ":") || strings.HasPrefix(text, `\\`) {
@@ -73,7 +74,7 @@ func kindOf(location string) Kind {
 func bucketURL(text string) (string, error) {
 	segments := strings.FieldsFunc(text, func(r rune) bool { return r == '/' })
 	switch {
-	case userInfo.MatchString(text):
+	case userInfo().MatchString(text):
 		return "", errCredentials
 	case strings.ContainsAny(text, "?#") || strings.Contains(text, "${"):
 		return "", errors.New("an S3 URL holds no ?, # or ${; endpoint, region and credentials have keys of their own")
@@ -101,7 +102,7 @@ func parseEndpoint(text string) (string, error) {
 }
 
 func parseRegion(text string) (string, error) {
-	if text = strings.TrimSpace(text); !regionText.MatchString(text) || len(text) > maxNameLength {
+	if text = strings.TrimSpace(text); !regionText().MatchString(text) || len(text) > maxNameLength {
 		return "", errors.New("write the region like us-east-1")
 	}
 	return text, nil
@@ -109,7 +110,7 @@ func parseRegion(text string) (string, error) {
 
 func parseStorageClass(text string) (string, error) {
 	switch text = strings.ToUpper(strings.TrimSpace(text)); {
-	case !regionText.MatchString(text) || len(text) > maxNameLength:
+	case !regionText().MatchString(text) || len(text) > maxNameLength:
 		return "", errors.New("write the storage class like STANDARD_IA")
 	case text == "GLACIER" || text == "DEEP_ARCHIVE":
 		return "", errors.New("gems could not read back what it writes in this class; use GLACIER_IR, or move old blobs with a lifecycle rule")

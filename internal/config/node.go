@@ -10,11 +10,11 @@ import (
 	"net"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/gems-archive/gems/client"
+	"github.com/gems-archive/gems/internal/lazy"
 )
 
 const (
@@ -199,11 +199,11 @@ func parsePublicKey(text string) ([]byte, error) {
 	return key, nil
 }
 
-var bitsText = regexp.MustCompile(`[kKMGT]i?bits?|[KMGT]i?b|kbps`)
+var bitsText = lazy.Regexp(`[kKMGT]i?bits?|[KMGT]i?b|kbps`)
 
 // parseNodeBandwidth refuses a cap under which even a handshake would time out.
 func parseNodeBandwidth(text string) (int64, error) {
-	if bitsText.MatchString(text) {
+	if bitsText().MatchString(text) {
 		return 0, fmt.Errorf("%.40q looks like bits; divide by 8 and write bytes with a capital B, like 1MB/s for 8Mb/s", text)
 	}
 	rate, err := parseBandwidth(text)

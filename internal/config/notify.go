@@ -56,7 +56,7 @@ func (c *checker) command(words []value, paths resolver) (argv []string) {
 // parseAddress checks as much of a URL as is known before its variables are read.
 func parseAddress(text string) (string, error) {
 	text, err := parseCredential(strings.TrimSpace(text))
-	if err == nil && !variableReference.MatchString(text) {
+	if err == nil && !variableReference().MatchString(text) {
 		err = CheckAddress(text)
 	}
 	return text, err

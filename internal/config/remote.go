@@ -7,11 +7,12 @@ import (
 	"net/netip"
 	"net/url"
 	"path"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/gems-archive/gems/internal/lazy"
 )
 
 // No error in this file quotes a URL, which may have a password in it.
@@ -21,10 +22,10 @@ const maxHostLength, maxUserLength = 253, 128
 
 var (
 	// Neither may start with a dash, which ssh would read as an option.
-	hostName = regexp.MustCompile(`^\w[\w.-]*$`)
-	userName = regexp.MustCompile(`^[\pL\pN_][\pL\pM\pN_.@+-]*$`)
+	hostName = lazy.Regexp(`^\w[\w.-]*$`)
+	userName = lazy.Regexp(`^[\pL\pN_][\pL\pM\pN_.@+-]*$`)
 	// password also finds one with a slash in it, which a URL parser takes for a path.
-	password = regexp.MustCompile(`^[^/@]*:.*@`)
+	password = lazy.Regexp(`^[^/@]*:.*@`)
 
 	defaultPorts = map[Kind]string{KindSFTP: "22", KindChirp: "9094"}
 	chirpMethods = []string{"hostname", "address", "unix"}
@@ -54,9 +55,9 @@ func parseRemote(kind Kind, text string) (Remote, error) {
 	}
 	u, err := url.Parse("//" + text)
 	switch {
-	case password.MatchString(text) || err == nil && strings.Contains(u.User.String(), ":"):
+	case password().MatchString(text) || err == nil && strings.Contains(u.User.String(), ":"):
 		return Remote{}, errPassword
-	case err != nil || u.Path == "" || strings.ContainsAny(text, "?#") || u.User != nil && (kind == KindChirp || !userName.MatchString(u.User.Username()) || utf8.RuneCountInString(u.User.Username()) > maxUserLength):
+	case err != nil || u.Path == "" || strings.ContainsAny(text, "?#") || u.User != nil && (kind == KindChirp || !userName().MatchString(u.User.Username()) || utf8.RuneCountInString(u.User.Username()) > maxUserLength):
 		return Remote{}, errors.New("write the URL as " + shape)
 	}
 	r := Remote{User: u.User.Username()}
@@ -82,7 +83,7 @@ func parseHost(text string) (string, error) {
 	text = strings.TrimSuffix(strings.TrimSpace(text), ":")
 	u := url.URL{Host: text}
 	_, notIP := netip.ParseAddr(u.Hostname())
-	if bracketed := strings.HasPrefix(text, "["); bracketed && notIP != nil || !bracketed && !hostName.MatchString(u.Hostname()) || len(u.Hostname()) > maxHostLength {
+	if bracketed := strings.HasPrefix(text, "["); bracketed && notIP != nil || !bracketed && !hostName().MatchString(u.Hostname()) || len(u.Hostname()) > maxHostLength {
 		return "", errors.New("write the server as host or host:port, with an IPv6 address in [ ]")
 	}
 	if port, err := strconv.ParseUint(cmp.Or(u.Port(), "1"), 10, 16); err != nil || port == 0 {

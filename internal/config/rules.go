@@ -6,13 +6,13 @@ import (
 	"fmt"
 	"maps"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/bmatcuk/doublestar/v4"
 
+	"github.com/gems-archive/gems/internal/lazy"
 	"github.com/gems-archive/gems/policies"
 )
 
@@ -23,7 +23,7 @@ const (
 	maxPatternGroups = 4
 )
 
-var windowsSeparator = regexp.MustCompile(`\\(\*\*|[\pL\pN])`)
+var windowsSeparator = lazy.Regexp(`\\(\*\*|[\pL\pN])`)
 
 // parsePattern spells a pattern as archive paths are spelled.
 func parsePattern(text string) (string, error) {
@@ -39,7 +39,7 @@ func parsePattern(text string) (string, error) {
 		return "", errors.New("a pattern cannot be negated; put a rule for the exceptions first")
 	case strings.TrimSpace(text) != text:
 		return "", fmt.Errorf("%q starts or ends with a space; remove it", text)
-	case windowsSeparator.MatchString(text):
+	case windowsSeparator().MatchString(text):
 		return "", fmt.Errorf("%q has a backslash; separate folders with /", text)
 	case pattern == "" || slices.Contains(strings.Split(text, "/"), "..") || !doublestar.ValidatePattern(pattern):
 		return "", fmt.Errorf(`%q is not a valid pattern; write it like "raw/**" or "**/*.{tif,png}"`, text)

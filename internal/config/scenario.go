@@ -5,11 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/gems-archive/gems/internal/lazy"
 	"github.com/gems-archive/gems/policies"
 )
 
@@ -24,7 +24,7 @@ const (
 )
 
 // someKey tells a file with content from one with only comments.
-var someKey = regexp.MustCompile(`(?m)^[^#\n]*:`)
+var someKey = lazy.Regexp(`(?m)^[^#\n]*:`)
 
 // Scenario is an archive and what befalls it, for the simulator.
 type Scenario struct {
@@ -147,7 +147,7 @@ func LoadScenario(path string, partial bool) (Scenario, error) {
 // ParseScenario reads and checks a scenario. A partial one needs no stores or files.
 func ParseScenario(source string, data []byte, partial bool) (Scenario, error) {
 	doc, err := decodeAs[scenarioDocument](source, data, true)
-	if !someKey.Match(data) || err == nil && !partial && (len(doc.Stores) == 0 || len(doc.Files) == 0) {
+	if !someKey().Match(data) || err == nil && !partial && (len(doc.Stores) == 0 || len(doc.Files) == 0) {
 		err = place{source: source}.errorf("a scenario needs stores and files, like `stores: [{name: disk, count: 5}]` and `files: [{path: raw/a, count: 100, size: 1GB}]`")
 	}
 	if err != nil {

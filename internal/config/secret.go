@@ -5,17 +5,17 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"regexp"
 	"strings"
 
 	"github.com/gems-archive/gems/client"
+	"github.com/gems-archive/gems/internal/lazy"
 )
 
 const hiddenSecret = "[secret]"
 
 var (
-	variableReference = regexp.MustCompile(`\$\{([A-Za-z_][A-Za-z0-9_]*)\}`)
-	unbracedVariable  = regexp.MustCompile(`^\$[A-Z_][A-Z0-9_]*$`)
+	variableReference = lazy.Regexp(`\$\{([A-Za-z_][A-Za-z0-9_]*)\}`)
+	unbracedVariable  = lazy.Regexp(`^\$[A-Z_][A-Z0-9_]*$`)
 )
 
 // Secret is a credential as written: a literal, or text with ${VAR} in it. It
@@ -49,7 +49,7 @@ func (s Secret) text() string {
 // Variables names the environment variables that Resolve reads.
 func (s Secret) Variables() []string {
 	var names []string
-	for _, match := range variableReference.FindAllStringSubmatch(s.text(), -1) {
+	for _, match := range variableReference().FindAllStringSubmatch(s.text(), -1) {
 		names = append(names, match[1])
 	}
 	return names
@@ -64,14 +64,14 @@ func (s Secret) Resolve() (string, error) {
 				s.label, name)
 		}
 	}
-	return variableReference.ReplaceAllStringFunc(s.text(), func(reference string) string {
+	return variableReference().ReplaceAllStringFunc(s.text(), func(reference string) string {
 		return os.Getenv(strings.Trim(reference, "${}"))
 	}), nil
 }
 
 // reference returns the secret if it is one ${VAR} and so reveals nothing.
 func (s Secret) reference() string {
-	if text := s.text(); variableReference.FindString(text) == text {
+	if text := s.text(); variableReference().FindString(text) == text {
 		return text
 	}
 	return ""
@@ -87,7 +87,7 @@ func (Secret) Format(f fmt.State, _ rune) { _, _ = io.WriteString(f, hiddenSecre
 func (Secret) MarshalText() ([]byte, error) { return []byte(hiddenSecret), nil }
 
 func parseCredential(text string) (string, error) {
-	if unbracedVariable.MatchString(text) || strings.Contains(variableReference.ReplaceAllString(text, "x"), "${") {
+	if unbracedVariable().MatchString(text) || strings.Contains(variableReference().ReplaceAllString(text, "x"), "${") {
 		return "", errors.New("write an environment variable as ${NAME}, with letters, digits and _ between the braces")
 	}
 	return text, nil

@@ -4,11 +4,12 @@ import (
 	"cmp"
 	"errors"
 	"math"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
 	"unicode/utf8"
+
+	"github.com/gems-archive/gems/internal/lazy"
 )
 
 // MaxStores bounds the stores of one archive.
@@ -28,11 +29,11 @@ const (
 var (
 	// awsPrice is S3 Standard in us-east-1, in dollars.
 	awsPrice  = Price{Storage: 0.023, Egress: 0.09}
-	storeName = regexp.MustCompile(`^[\pL\pN][\pL\pM\pN._-]*$`)
+	storeName = lazy.Regexp(`^[\pL\pN][\pL\pM\pN._-]*$`)
 )
 
 func parseStoreName(text string) (string, error) {
-	if !storeName.MatchString(text) || utf8.RuneCountInString(text) > 64 {
+	if !storeName().MatchString(text) || utf8.RuneCountInString(text) > 64 {
 		return "", errors.New("a store's name is up to 64 letters, digits, dots, - and _, and starts with a letter or digit")
 	}
 	return text, nil

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -13,6 +12,8 @@ import (
 
 	"github.com/dustin/go-humanize"
 	"github.com/robfig/cron/v3"
+
+	"github.com/gems-archive/gems/internal/lazy"
 )
 
 const (
@@ -23,9 +24,9 @@ const (
 )
 
 var (
-	sizeText     = regexp.MustCompile(`(?i)^` + number + `([kmgtpe]i?)?b?$`)
-	shareText    = regexp.MustCompile(`^` + number + `%$`)
-	durationPart = regexp.MustCompile(number + `(\pL+)`)
+	sizeText     = lazy.Regexp(`(?i)^` + number + `([kmgtpe]i?)?b?$`)
+	shareText    = lazy.Regexp(`^` + number + `%$`)
+	durationPart = lazy.Regexp(number + `(\pL+)`)
 
 	durationUnits = map[string]time.Duration{
 		"ms": time.Millisecond,
@@ -55,7 +56,7 @@ func isDigit(b byte) bool { return '0' <= b && b <= '9' }
 // ParseSize reads a count of bytes such as 2TB, 2 tb or 1.5TiB.
 func ParseSize(text string) (int64, error) {
 	joined := joinUnit(text)
-	if !sizeText.MatchString(joined) {
+	if !sizeText().MatchString(joined) {
 		return 0, fmt.Errorf("%.40q is not a size; write it like 500GB or 1.5TiB", text)
 	}
 	size, err := humanize.ParseBigBytes(joined)
@@ -98,11 +99,11 @@ func ParseDuration(text string) (time.Duration, error) {
 		return 0, nil
 	}
 	invalid := fmt.Errorf("%.40q is not a duration; give a number and a unit (s, m for minutes, h, d, w, y), like 30m or 14d", text)
-	if joined == "" || durationPart.ReplaceAllString(joined, "") != "" {
+	if joined == "" || durationPart().ReplaceAllString(joined, "") != "" {
 		return 0, invalid
 	}
 	var total time.Duration
-	for _, part := range durationPart.FindAllStringSubmatch(joined, -1) {
+	for _, part := range durationPart().FindAllStringSubmatch(joined, -1) {
 		count, err := strconv.ParseFloat(part[1], 64)
 		unit, known := durationUnits[strings.ToLower(part[2])]
 		// Whoever writes 6M for the trash means months, not minutes.
@@ -138,7 +139,7 @@ func formatDuration(d time.Duration) string {
 func parseShare(text string) (float64, error) {
 	joined := joinUnit(text)
 	share, err := strconv.ParseFloat(strings.TrimSuffix(joined, "%")+"e-2", 64)
-	if err != nil || share > 1 || !shareText.MatchString(joined) && joined != "0" {
+	if err != nil || share > 1 || !shareText().MatchString(joined) && joined != "0" {
 		return 0, fmt.Errorf("%.40q is not a percentage from 0%% to 100%%; write it like 5%%", text)
 	}
 	return share, nil

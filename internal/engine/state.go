@@ -7,7 +7,6 @@ import (
 	"os"
 	"os/user"
 	"path/filepath"
-	"regexp"
 	"strconv"
 	"syscall"
 
@@ -16,6 +15,7 @@ import (
 	"github.com/gems-archive/gems/client"
 	"github.com/gems-archive/gems/internal/blob"
 	"github.com/gems-archive/gems/internal/config"
+	"github.com/gems-archive/gems/internal/lazy"
 )
 
 const (
@@ -65,7 +65,7 @@ func enterState(cfg *config.Config, mode Mode) (*flock.Flock, error) {
 	return lock, nil
 }
 
-var unsafeInName = regexp.MustCompile(`[^0-9A-Za-z-]+`)
+var unsafeInName = lazy.Regexp(`[^0-9A-Za-z-]+`)
 
 // controllerName tells this catalog from a copy of it on another host or in another folder.
 func controllerName(stateDir string) func(catalog string) string {
@@ -73,6 +73,6 @@ func controllerName(stateDir string) func(catalog string) string {
 	machine, _ := os.ReadFile("/etc/machine-id")
 	return func(catalog string) string {
 		id := blob.Sum(fmt.Appendf(nil, "%q %q %q %q", host, machine, config.ThroughLinks(stateDir), catalog))
-		return fmt.Sprintf("%.40s_%.12s", unsafeInName.ReplaceAllString(host, "-"), id)
+		return fmt.Sprintf("%.40s_%.12s", unsafeInName().ReplaceAllString(host, "-"), id)
 	}
 }

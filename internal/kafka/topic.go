@@ -10,7 +10,6 @@ import (
 	"net"
 	"net/url"
 	"os"
-	"regexp"
 	"strings"
 	"time"
 
@@ -22,6 +21,7 @@ import (
 	"github.com/twmb/franz-go/pkg/sasl/scram"
 
 	"github.com/gems-archive/gems/client"
+	"github.com/gems-archive/gems/internal/lazy"
 )
 
 // The environment variables that hold a login, which a command line would show to other users.
@@ -35,7 +35,7 @@ const (
 	answerWait  = 15 * time.Second
 )
 
-var addressForm = regexp.MustCompile(`^(?i:kafka(s?))://([^/?@]+)/([A-Za-z0-9._-]+)/?(?:\?(.*))?$`)
+var addressForm = lazy.Regexp(`^(?i:kafka(s?))://([^/?@]+)/([A-Za-z0-9._-]+)/?(?:\?(.*))?$`)
 
 // Topic is a topic, and the way to its cluster.
 type Topic struct {
@@ -55,7 +55,7 @@ func Parse(address string) (*Topic, error) {
 	if strings.Contains(address, "@") {
 		return nil, refuse("a Kafka address takes no login; put that in $%s and $%s", userVariable, passwordVariable)
 	}
-	parts := addressForm.FindStringSubmatch(strings.TrimSpace(address))
+	parts := addressForm().FindStringSubmatch(strings.TrimSpace(address))
 	if parts == nil {
 		return nil, refuse("the Kafka address is not valid; write kafka://HOST:PORT/TOPIC, or kafkas:// for TLS")
 	}

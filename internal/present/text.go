@@ -4,7 +4,6 @@ package present
 import (
 	"fmt"
 	"math"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -12,6 +11,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/dustin/go-humanize"
+
+	"github.com/gems-archive/gems/internal/lazy"
 )
 
 // IsPlain reports whether text can be shown as it is.
@@ -116,13 +117,13 @@ func Money(cost float64) string {
 	return fmt.Sprintf("%.2f", cost)
 }
 
-var plainWord = regexp.MustCompile(`^[\pL\pN._+:=@/,%-]+$`)
+var plainWord = lazy.Regexp(`^[\pL\pN._+:=@/,%-]+$`)
 
 // CommandLine writes a command so that a shell would read the same words.
 func CommandLine(words []string) string {
 	quoted := slices.Clone(words)
 	for i, word := range words {
-		if !plainWord.MatchString(word) {
+		if !plainWord().MatchString(word) {
 			quoted[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
 		}
 	}

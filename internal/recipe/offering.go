@@ -17,7 +17,7 @@ func (w *Workshop) AddOffering(ctx context.Context, o client.Offering) (_ client
 		return o, err
 	}
 	for _, p := range o.Parameters {
-		if !identifier.MatchString(p.Name) || executor.Reserved(p.Name) {
+		if !identifier().MatchString(p.Name) || executor.Reserved(p.Name) {
 			return o, client.Errorf(client.CodeUsage, "%q cannot be a parameter; choose a name of letters, digits and _ that the system does not use", p.Name)
 		}
 	}

@@ -2,13 +2,13 @@ package recipe
 
 import (
 	"cmp"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/gems-archive/gems/client"
 	"github.com/gems-archive/gems/internal/executor"
 	"github.com/gems-archive/gems/internal/journal"
+	"github.com/gems-archive/gems/internal/lazy"
 )
 
 // checkStep refuses a step that cannot work, and returns it in a form that equal steps share.
@@ -20,7 +20,7 @@ func checkStep(step client.Step) (client.Step, error) {
 	step.Env = slices.Clone(step.Env)
 	slices.SortStableFunc(step.Env, func(a, b string) int { return cmp.Compare(envName(a), envName(b)) })
 	for _, pair := range step.Env {
-		if !strings.Contains(pair, "=") || !identifier.MatchString(envName(pair)) {
+		if !strings.Contains(pair, "=") || !identifier().MatchString(envName(pair)) {
 			return step, client.Errorf(client.CodeUsage, "%.60q is not NAME=VALUE with a name of letters, digits and _", envName(pair))
 		}
 	}
@@ -35,7 +35,7 @@ func checkStep(step client.Step) (client.Step, error) {
 	return step, nil
 }
 
-var identifier = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
+var identifier = lazy.Regexp(`^[A-Za-z_][A-Za-z0-9_]*$`)
 
 func envName(pair string) string {
 	name, _, _ := strings.Cut(pair, "=")
@@ -45,7 +45,7 @@ func envName(pair string) string {
 // environment has the parameters whose keys can be names, and then the step's own.
 func environment(step client.Step) (env []string) {
 	for key, value := range step.Meta.Pairs() {
-		if identifier.MatchString(key) && !executor.Reserved(key) && !strings.Contains(value, "\x00") {
+		if identifier().MatchString(key) && !executor.Reserved(key) && !strings.Contains(value, "\x00") {
 			env = append(env, key+"="+value)
 		}
 	}

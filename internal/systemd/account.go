@@ -4,14 +4,14 @@ import (
 	"cmp"
 	"os"
 	"os/user"
-	"regexp"
 	"strconv"
 	"syscall"
 
 	"github.com/gems-archive/gems/client"
+	"github.com/gems-archive/gems/internal/lazy"
 )
 
-var accountName = regexp.MustCompile(`^\w[\w.@-]{0,63}$`)
+var accountName = lazy.Regexp(`^\w[\w.@-]{0,63}$`)
 
 // account is whom the service runs as. The uid is empty if there is no such user yet.
 type account struct {
@@ -26,13 +26,13 @@ func chooseAccount(stateDir string, opts Options) (account, error) {
 	}
 	if u, err := lookup(a.user); err == nil {
 		a = account{user: u.Username, group: u.Gid, uid: u.Uid}
-		if g, err := user.LookupGroupId(u.Gid); err == nil && accountName.MatchString(g.Name) {
+		if g, err := user.LookupGroupId(u.Gid); err == nil && accountName().MatchString(g.Name) {
 			a.group = g.Name
 		}
 	}
 	a.group = cmp.Or(opts.Group, a.group, a.user)
 	for _, name := range []string{a.user, a.group} {
-		if !accountName.MatchString(name) {
+		if !accountName().MatchString(name) {
 			return account{}, client.Errorf(client.CodeUsage, "%q cannot be a service's user or group; give a plain name or its number", name)
 		}
 	}

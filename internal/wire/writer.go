@@ -94,11 +94,23 @@ func (w *Writer) Fill(from io.Reader, limit int64) (int, error) {
 	return n, err
 }
 
+// SendData sends a Data frame, without copying its bytes.
+func (w *Writer) SendData(data []byte) error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.makeRoom(headerSize)
+	return w.sendParts(net.Buffers{data}, len(data))
+}
+
 // sendWithData sends a value and then a Data frame, without copying its parts.
 func (w *Writer) sendWithData(kind Kind, value any, parts net.Buffers, size int) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.queue(kind, value)
+	return w.sendParts(parts, size)
+}
+
+func (w *Writer) sendParts(parts net.Buffers, size int) error {
 	w.buf = append(w.buf, make([]byte, headerSize)...)
 	putHeader(w.buf[len(w.buf)-headerSize:], KindData, size)
 	if w.flush(); w.err != nil {

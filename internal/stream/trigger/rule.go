@@ -4,13 +4,13 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/gems-archive/gems/client"
+	"github.com/gems-archive/gems/internal/lazy"
 	"github.com/gems-archive/gems/internal/stream/view"
 )
 
@@ -25,10 +25,10 @@ const (
 )
 
 var (
-	paramKey    = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
-	placeholder = regexp.MustCompile(`\$?\{[A-Za-z_][A-Za-z0-9_]*\}`)
+	paramKey    = lazy.Regexp(`^[A-Za-z_][A-Za-z0-9_]*$`)
+	placeholder = lazy.Regexp(`\$?\{[A-Za-z_][A-Za-z0-9_]*\}`)
 	// inert values are one name in a path, and mean the same to a shell as to any other program.
-	inert = regexp.MustCompile(`^[\pL\pN_][\pL\pN._+:=@-]*$`)
+	inert = lazy.Regexp(`^[\pL\pN_][\pL\pN._+:=@-]*$`)
 )
 
 // Check refuses a rule that could not be acted on.
@@ -76,7 +76,7 @@ func newTemplate(rule client.TriggerRule) (*template, error) {
 			field = key
 		}
 		_, fixed := t.Meta.Get(key)
-		if !paramKey.MatchString(key) || field == "" || fixed || t.isParam(key) || key == "file" {
+		if !paramKey().MatchString(key) || field == "" || fixed || t.isParam(key) || key == "file" {
 			return nil, client.Errorf(client.CodeUsage, "the parameter %.60q needs a name of its own, of letters, digits and _; write K=FIELD", param)
 		}
 		t.fields[key] = field
@@ -94,7 +94,7 @@ func (t *template) checkPaths() error {
 		if path == recordFile && i < len(t.Inputs) {
 			continue
 		}
-		for _, mark := range placeholder.FindAllString(string(path), -1) {
+		for _, mark := range placeholder().FindAllString(string(path), -1) {
 			key := strings.Trim(mark, "${}")
 			if _, fixed := t.Meta.Get(key); mark[0] == '$' || key == "stream" || !fixed && !t.isParam(key) {
 				return client.Errorf(client.CodeUsage, "%s in the path %.200q is neither {position} nor a parameter; add --param %s", mark, path, key)
@@ -109,7 +109,7 @@ func (t *template) checkPaths() error {
 
 func (t *template) checkCommand() error {
 	for i, word := range t.Command {
-		for _, mark := range placeholder.FindAllString(word, -1) {
+		for _, mark := range placeholder().FindAllString(word, -1) {
 			key := strings.Trim(mark, "{}")
 			if _, chosen := t.fields[key]; (chosen || key == "file" || key == "stream") && !t.isPathAt(i) {
 				return client.Errorf(client.CodeUsage, "a record's value cannot be put inside %.60q, where a shell might run it; write \"$%s\" in a script instead of %s", word, key, mark)
@@ -122,10 +122,10 @@ func (t *template) checkCommand() error {
 // isPathAt reports whether a word of the command is just one of its files, and not a program or a script.
 func (t *template) isPathAt(i int) bool {
 	path := client.Path(t.Command[i])
-	return (slices.Contains(t.Inputs, path) || slices.Contains(t.Outputs, path)) && i > 0 && !scriptOption.MatchString(t.Command[i-1])
+	return (slices.Contains(t.Inputs, path) || slices.Contains(t.Outputs, path)) && i > 0 && !scriptOption().MatchString(t.Command[i-1])
 }
 
-var scriptOption = regexp.MustCompile(`^-[a-z]*[ce]$`)
+var scriptOption = lazy.Regexp(`^-[a-z]*[ce]$`)
 
 // values are a record's parameters.
 func (t *template) values(stream client.Path, format client.StreamFormat, r client.Record) (map[string]client.Value, error) {
@@ -157,11 +157,11 @@ func (t *template) step(stream client.Path, format client.StreamFormat, r client
 		return client.Step{}, err
 	}
 	fill := func(path client.Path) client.Path {
-		return client.Path(placeholder.ReplaceAllStringFunc(string(path), func(mark string) string {
+		return client.Path(placeholder().ReplaceAllStringFunc(string(path), func(mark string) string {
 			value, known := values[strings.Trim(mark, "{}")]
 			if !known {
 				err = fmt.Errorf("it is not a file of the archive, as only records over %d KiB are", client.MaxInline>>10)
-			} else if mark != recordFile && !inert.MatchString(strings.TrimPrefix(value.Text, negative(value, path, mark))) {
+			} else if mark != recordFile && !inert().MatchString(strings.TrimPrefix(value.Text, negative(value, path, mark))) {
 				err = fmt.Errorf("its value %.60q cannot be part of the path %.200q", value.Text, path)
 			}
 			return value.Text
