@@ -73,7 +73,7 @@ func (p *pass) plan(ctx context.Context, provenOnly bool) (*plan, error) {
 		}
 	}
 	var err error
-	pl.evicted, err = model.SolveContext(ctx, &posed, goal)
+	pl.evicted, err = model.Solve(ctx, &posed, goal)
 	for i := 0; i < len(pl.nodes) && err == nil; i++ {
 		pl.evicted[i] = pl.evicted[i] || pl.nodes[i].stuck
 	}

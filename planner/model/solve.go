@@ -12,18 +12,12 @@ const (
 	workPerFile = 2500
 )
 
-// Solve returns the cheapest plan that it can find for the goal.
+// Solve returns the cheapest plan that it can find for the goal. It fails only when ctx ends.
 //
 // Files that cost more to rebuild than to keep, even from stored inputs, stay. That
 // splits the rest into parts that do not affect each other. Trees and small parts
 // are solved exactly, and the others by local search.
-func Solve(g *Graph, goal Goal) []bool {
-	evicted, _ := SolveContext(context.Background(), g, goal) // fails only when cancelled
-	return evicted
-}
-
-// SolveContext is Solve that gives up when ctx ends.
-func SolveContext(ctx context.Context, g *Graph, goal Goal) ([]bool, error) {
+func Solve(ctx context.Context, g *Graph, goal Goal) ([]bool, error) {
 	s := newSearch(ctx, newNetwork(g, func(f int) bool { return g.worthWeighing(f, false) }))
 	s.limit = s.allowance()
 	s.solve(s.parts())

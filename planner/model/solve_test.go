@@ -24,11 +24,16 @@ func smallGraph(seed uint64, files int, waits bool) *builder {
 	return b
 }
 
+func solution(g *Graph, goal Goal) []bool {
+	evicted, _ := Solve(context.Background(), g, goal) // fails only when cancelled
+	return evicted
+}
+
 func TestSolveMatchesBruteForce(t *testing.T) {
 	for seed := range uint64(600) {
 		b := smallGraph(seed, 4+int(seed%8), seed%4 >= 2)
 		goal := Goal{Free: int64(seed%2) * b.Int64N(1600*int64(len(b.Files)))}
-		evicted := Solve(&b.Graph, goal)
+		evicted := solution(&b.Graph, goal)
 		got, allowed := price(&b.Graph, evicted)
 		want := bruteForce(&b.Graph, goal)
 		if !allowed || min(got.freed, goal.Free) != min(want.freed, goal.Free) || !near(got.cost, want.cost) {
@@ -59,9 +64,9 @@ func TestLargeGraphs(t *testing.T) {
 		b := newBuilder(1, 0.05)
 		shape(b, 64)
 		g := &b.Graph
-		evicted := Solve(g, Goal{})
+		evicted := solution(g, Goal{})
 		solved, _ := price(g, evicted)
-		if !slices.Equal(evicted, Solve(g, Goal{})) {
+		if !slices.Equal(evicted, solution(g, Goal{})) {
 			t.Errorf("%s: two runs differ", name)
 		}
 		for _, strategy := range Strategies()[1:] {
@@ -78,10 +83,10 @@ func TestLargeGraphs(t *testing.T) {
 		for f := range g.Files {
 			g.Files[f].MaxWait = 8
 		}
-		cheapest, _ := price(g, Solve(g, Goal{}))
-		most, _ := price(g, Solve(g, Goal{Free: math.MaxInt64}))
+		cheapest, _ := price(g, solution(g, Goal{}))
+		most, _ := price(g, solution(g, Goal{Free: math.MaxInt64}))
 		goal := Goal{Free: (cheapest.freed + most.freed) / 2}
-		if got, allowed := price(g, Solve(g, goal)); !allowed || got.freed < goal.Free || got.cost > most.cost*(1+1e-9) {
+		if got, allowed := price(g, solution(g, goal)); !allowed || got.freed < goal.Free || got.cost > most.cost*(1+1e-9) {
 			t.Errorf("%s: %+v gave %+v (allowed: %v), between %+v and %+v", name, goal, got, allowed, cheapest, most)
 		}
 	}
@@ -143,7 +148,7 @@ func TestFilesOnACycleStayStored(t *testing.T) {
 	if cycle := b.Cycle(); !slices.Equal(cycle, []int{1, 2}) {
 		t.Errorf("the cycle is %v", cycle)
 	}
-	if evicted := Solve(&b.Graph, Goal{Free: math.MaxInt64}); !evicted[1] || evicted[2] && evicted[3] {
+	if evicted := solution(&b.Graph, Goal{Free: math.MaxInt64}); !evicted[1] || evicted[2] && evicted[3] {
 		t.Errorf("evicted %v", evicted)
 	}
 }
@@ -154,7 +159,7 @@ func TestSolveStopsWhenCancelled(t *testing.T) {
 	for name, shape := range shapes {
 		b := newBuilder(1, 0.05)
 		shape(b, 100)
-		if _, err := SolveContext(ctx, &b.Graph, Goal{Free: 1 << 40}); !errors.Is(err, context.Canceled) {
+		if _, err := Solve(ctx, &b.Graph, Goal{Free: 1 << 40}); !errors.Is(err, context.Canceled) {
 			t.Errorf("%s: %v", name, err)
 		}
 	}
@@ -168,7 +173,7 @@ func BenchmarkSolve(bench *testing.B) {
 					b := newBuilder(1, reuse)
 					shape(b, 100_000)
 					for bench.Loop() {
-						bench.ReportMetric(Evaluate(&b.Graph, Solve(&b.Graph, Goal{Free: free})).Cost, "cost")
+						bench.ReportMetric(Evaluate(&b.Graph, solution(&b.Graph, Goal{Free: free})).Cost, "cost")
 					}
 				})
 			}

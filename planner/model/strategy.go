@@ -74,7 +74,7 @@ func ParseStrategy(text string) (Strategy, error) {
 // Plan returns the files that the strategy evicts. Only the random ones use the seed.
 func (st Strategy) Plan(ctx context.Context, g *Graph, seed uint64) ([]bool, error) {
 	if st == Solver {
-		return SolveContext(ctx, g, Goal{})
+		return Solve(ctx, g, Goal{})
 	}
 	s := newSearch(ctx, newNetwork(g, everyFile))
 	s.limit, s.random = math.MaxInt64, rand.New(rand.NewPCG(seed, 0))

@@ -86,7 +86,11 @@ func TestPublishedValues(t *testing.T) {
 			o.PerHour = c.perHour
 			w := read(t, c.text)
 			g := w.Graph(o)
-			evicted, keep := model.Solve(g, model.Goal{}), ""
+			evicted, err := model.Solve(t.Context(), g, model.Goal{})
+			if err != nil {
+				t.Fatal(err)
+			}
+			keep := ""
 			for f, out := range evicted {
 				if !out {
 					keep += w.Files[f].ID
