@@ -35,6 +35,8 @@ type History struct {
 	StepSeconds float64   `json:"step_seconds"`
 	// Samples are oldest first. A step in which gemsd did not run has none.
 	Samples []Sample `json:"samples"`
+	// RepairBytesPerSecond is how fast repairs are copying now.
+	RepairBytesPerSecond int64 `json:"repair_bytes_per_second"`
 }
 
 // Sample has the worst that was seen in one step, so a long period hides no short outage.

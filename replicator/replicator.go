@@ -57,6 +57,7 @@ type Replicator struct {
 	// news says that something urgent may have come.
 	news   atomic.Bool
 	copied atomic.Int64
+	speed  speedometer
 }
 
 // CopiedBytes is the data that repairs have written since the process began.
@@ -129,6 +130,7 @@ func (rep *Replicator) takeTurn(ctx context.Context, background bool) error {
 func (p *pass) drive(ctx context.Context) (err error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
+	defer p.speed.stop()
 	for tick := time.Tick(lookAgain); ; {
 		if err == nil && p.Background && p.asking.Load() > 0 {
 			for _, h := range p.handlers {
@@ -201,6 +203,7 @@ func (p *pass) decide(ctx context.Context) error {
 	for _, h := range p.handlers {
 		done += h.sent.Load()
 	}
+	p.speed.see(began, done)
 	p.Progress(client.Progress{Phase: "repairing", Done: done, Total: max(p.total, done)})
 	return nil
 }

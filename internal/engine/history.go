@@ -18,6 +18,7 @@ func (e *Engine) History(ctx context.Context, req client.HistoryRequest) (histor
 	if err == nil && !known {
 		err = client.Errorf(client.CodeUsage, "the period %.40q is unknown; choose hour, day, week, month or year", req.Period)
 	}
+	history.RepairBytesPerSecond = e.replicator.BytesPerSecond()
 	return history, err
 }
 
