@@ -10,17 +10,18 @@ import (
 
 	"github.com/gems-archive/gems/client"
 	"github.com/gems-archive/gems/internal/archive"
+	"github.com/gems-archive/gems/internal/sleep"
 	"github.com/gems-archive/gems/internal/transfer"
 	"github.com/gems-archive/gems/metadb"
 )
 
 const (
-	firstRetry = 30 * time.Second
-	lastRetry  = 6 * time.Hour
 	// A blob that has failed this often is parked: it is tried seldom, and shown to a person.
 	parkedAfter = 6
 	maxHistory  = 10
 )
+
+var repairBackoff = sleep.Backoff{First: 30 * time.Second, Longest: 6 * time.Hour}
 
 // ErrCancelled is the error of a job that a Decision cancelled.
 var ErrCancelled = errors.New("it made way for more urgent work")
@@ -104,7 +105,7 @@ func (sc *Scheduler) Conclude(ctx context.Context, a *archive.Archive, done Resu
 			return
 		}
 		f.Attempts++
-		f.NextTry = v.Now.Add(min(firstRetry<<min(f.Attempts-1, 20), lastRetry))
+		f.NextTry = v.Now.Add(repairBackoff.After(f.Attempts))
 		f.History = append(f.History[max(len(f.History)-maxHistory+1, 0):], client.Attempt{Time: v.Now, Error: done.Err.Error()})
 		tx.Log(metadb.Event{Event: client.Event{Actor: client.Caller(ctx), Action: "failed", Blob: b.Hash, Reason: done.Err.Error()}})
 	})

@@ -7,12 +7,11 @@ import (
 
 	"github.com/gems-archive/gems/internal/mesh"
 	"github.com/gems-archive/gems/internal/route"
+	"github.com/gems-archive/gems/internal/sleep"
 	"github.com/gems-archive/gems/metadb"
 )
 
 const (
-	// A link that fails rests for firstRest, and twice as long each time that it fails again.
-	firstRest, longestRest = 5 * time.Second, 10 * time.Minute
 	// limitHolds is how long a shared limit is believed without being seen again.
 	limitHolds = 24 * time.Hour
 	// doubtFor is how long a host is not used for a store that it proved not to reach.
@@ -20,6 +19,9 @@ const (
 	// diskSample is enough bytes for a disk's speed to outweigh its latency.
 	diskSample = 8 << 20
 )
+
+// linkBackoff is how long a link that fails rests.
+var linkBackoff = sleep.Backoff{First: 5 * time.Second, Longest: 10 * time.Minute}
 
 // kind is what a gauge measures. The catalog keeps these words.
 type kind string
@@ -265,7 +267,7 @@ func (m *monitor) failed(p pair) {
 	defer m.mu.Unlock()
 	// The jobs that shared it all report one failure.
 	if l, now := m.link(p), m.now(); !now.Before(l.downUntil) {
-		l.downUntil = now.Add(min(firstRest<<min(l.failures, 10), longestRest))
+		l.downUntil = now.Add(linkBackoff.After(l.failures + 1))
 		l.failures, l.broken = l.failures+1, true
 		m.version.Add(1)
 	}

@@ -3,7 +3,6 @@ package transfer
 import (
 	"context"
 	"errors"
-	"math/rand/v2"
 	"sync"
 	"time"
 
@@ -12,12 +11,13 @@ import (
 )
 
 const (
-	firstBackOff, longestBackOff = 100 * time.Millisecond, 10 * time.Second
 	// calmFor is how long a lowered limit holds before it is raised by one.
 	calmFor = 2 * time.Second
 	// unlimited is more calls than a store ever has at once.
 	unlimited = 1 << 10
 )
+
+var throttledBackoff = sleep.Backoff{First: 100 * time.Millisecond, Longest: 10 * time.Second}
 
 // crowd bounds the calls on a store that has asked for fewer. The limit halves
 // when it asks, and creeps back while it does not.
@@ -85,7 +85,7 @@ func (l *Link) politely(ctx context.Context, c call, w *watch) error {
 		pace = aside{c.pace, &l.crowd}
 	}
 	tick, patience := w.tick(ctx, pace), l.Stall
-	for delay := firstBackOff; ; delay = min(2*delay, longestBackOff) {
+	for tries := 1; ; tries++ {
 		if err := w.excused(func() error { return l.crowd.enter(ctx) }); err != nil {
 			return err
 		}
@@ -94,7 +94,7 @@ func (l *Link) politely(ctx context.Context, c call, w *watch) error {
 		throttled, again := errors.AsType[store.Throttled](err)
 		l.crowd.learn(began, again)
 		l.crowd.shift(-1)
-		pause := max(throttled.After, delay/2+rand.N(delay/2))
+		pause := max(throttled.After, throttledBackoff.Jittered(tries))
 		if patience -= pause; !again || patience < 0 || c.spent != nil && c.spent() {
 			return err
 		}
