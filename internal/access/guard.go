@@ -32,9 +32,8 @@ type Guard struct {
 	// owner is gemsd's own user.
 	owner uint32
 	// sessions has a *session as the key for each call that a token is making.
-	sessions sync.Map
-	// failedRuns has the client.Step of each run that failed, by the id of its log.
-	failedRuns sync.Map
+	sessions   sync.Map
+	failedRuns failedRuns
 }
 
 var _ client.Service = (*Guard)(nil)

@@ -63,7 +63,7 @@ func (g *Guard) Make(ctx context.Context, req client.RunRequest, progress client
 // afterRun lets a caller read the log of a run that failed, but not why an input was unavailable.
 func (g *Guard) afterRun(c *caller, step client.Step, result *client.RunResult) {
 	if result.Error != "" && result.Recipe != 0 {
-		g.failedRuns.Store(result.Recipe, client.Step{Inputs: step.Inputs, Outputs: step.Outputs, Tools: step.Tools})
+		g.failedRuns.add(result.Recipe, step)
 	}
 	if result.Unavailable && c.limited() {
 		result.Error = "an input cannot be read or rebuilt now; " + causeHidden
@@ -110,7 +110,7 @@ func (g *Guard) RecipeLog(ctx context.Context, req client.RecipeLogRequest) (cli
 	if !c.limited() || refusal != nil || g.showsRecipe(ctx, c, id) {
 		return log, err
 	}
-	if step, failed := g.failedRuns.Load(id); failed && !c.hidesRecipe(client.Recipe{Step: step.(client.Step)}) {
+	if run, failed := g.failedRuns.find(id); failed && !c.hidesRecipe(run) {
 		return log, err
 	}
 	if id != 0 {
