@@ -28,11 +28,11 @@ import (
 const (
 	// noteEvery is how far the catalog's summaries may lag.
 	noteEvery = time.Second
-	// Whatever failed is tried again after a rest that grows between these.
-	shortRest, longRest = 100 * time.Millisecond, 5 * time.Second
 	// sealers bounds the streams that are being sealed at once, and so the memory for that.
 	sealers = 2
 )
+
+var backoff = sleep.Backoff{First: 100 * time.Millisecond, Longest: 5 * time.Second}
 
 var (
 	errStopping = client.Errorf(client.CodeBusy, "gemsd is stopping; try again when it is back")
@@ -145,11 +145,11 @@ func (k *Keeper) keep(ctx context.Context, name client.Path, at *slot) {
 		tried()
 		return news
 	}
-	for rest := shortRest; ; rest = min(2*rest, longRest) {
+	for failures := 1; ; failures++ {
 		s, err := k.open(ctx, name)
 		if err == nil {
 			set(s, nil)
-			err, rest = s.run(), shortRest
+			err, failures = s.run(), 1
 		}
 		if err = cmp.Or(context.Cause(ctx), err); ctx.Err() != nil || client.CodeOf(err) == client.CodeNotFound {
 			set(nil, err)
@@ -158,7 +158,7 @@ func (k *Keeper) keep(ctx context.Context, name client.Path, at *slot) {
 		if set(nil, err) {
 			k.shelf.Log.Error().Err(err).Str("stream", string(name)).Msg("a stream is out of service")
 		}
-		_ = sleep.For(ctx, rest)
+		_ = sleep.For(ctx, backoff.After(failures))
 	}
 }
 

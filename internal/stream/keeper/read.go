@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"slices"
 	"sort"
-	"sync"
 	"time"
 
 	"github.com/gems-archive/gems/client"
@@ -16,44 +15,11 @@ import (
 )
 
 const (
-	// tailBytes bounds the messages of all streams that are in memory. Each costs tailOverhead besides its size.
-	tailBytes, tailOverhead = 48 << 20, 512
 	// visitBytes is about what a reader takes at a time, and so what a slow one holds.
 	visitBytes = 2 << 20
 	// Batches under smallBatch are joined for a reader that is catching up.
 	smallBatch = 16 << 10
 )
-
-// tails keeps the newest messages of all streams in memory, so that live readers and sealing need not ask the log.
-type tails struct {
-	mu    sync.Mutex
-	order []tailEntry
-	bytes int
-}
-
-type tailEntry struct {
-	stream *Stream
-	number uint64
-	size   int
-}
-
-func (t *tails) add(s *Stream, m *message) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.order, t.bytes = append(t.order, tailEntry{s, m.number, m.size + tailOverhead}), t.bytes+m.size+tailOverhead
-	for ; t.bytes > tailBytes; t.order = t.order[1:] {
-		t.order[0].stream.dropTail(t.order[0].number)
-		t.bytes, t.order[0] = t.bytes-t.order[0].size, tailEntry{}
-	}
-}
-
-func (s *Stream) dropTail(through uint64) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for ; len(s.tail) > 0 && s.tail[0].number <= through; s.tail = s.tail[1:] {
-		s.tail[0] = nil
-	}
-}
 
 // oneVisit copies the first few messages.
 func oneVisit(messages []*message) []*message {
@@ -62,14 +28,6 @@ func oneVisit(messages []*message) []*message {
 		size += messages[count].size
 	}
 	return slices.Clone(messages[:count])
-}
-
-// tailFrom returns the messages in memory from the one that has a position, if that is there. It needs mu.
-func (s *Stream) tailFrom(position int64) []*message {
-	if len(s.tail) == 0 || s.tail[0].From.Position > position {
-		return nil
-	}
-	return s.tail[sort.Search(len(s.tail), func(i int) bool { return s.tail[i].To.Position > position }):]
 }
 
 // postAt finds the last signpost that is not past something, or -1. It needs mu.

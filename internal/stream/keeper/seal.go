@@ -16,22 +16,20 @@ const (
 	sealMessages = 1 << 17
 	// lookEvery is how soon a change of the configuration, or a repair, is noticed.
 	lookEvery = time.Second
-	// tailIdle is how long a sealed stream's last records stay in memory.
-	tailIdle = 30 * time.Second
 )
 
 func (s *Stream) keepSealing() {
-	for rest := shortRest; s.ctx.Err() == nil; {
+	for failures := 0; s.ctx.Err() == nil; {
 		var wait time.Duration
 		if err := s.exclusively(s.ctx, func(ctx context.Context) (err error) {
 			wait, err = s.sealDue(ctx)
 			return err
 		}); err != nil {
-			_ = sleep.For(s.ctx, rest)
-			rest = min(2*rest, longRest)
+			failures++
+			_ = sleep.For(s.ctx, backoff.After(failures))
 			continue
 		}
-		rest = shortRest
+		failures = 0
 		select {
 		case <-s.sealWake:
 		case <-time.After(wait):
@@ -57,12 +55,9 @@ func (s *Stream) sealDue(ctx context.Context) (wait time.Duration, _ error) {
 	}
 	// A log with only checkpoints is sealed when it grows large, and not on the clock.
 	all := wait <= 0 || messages >= sealMessages || messages > 0 && (s.full || !records && len(s.posts) > 1)
-	due, idle := all || s.ripe(settings.SealSize), !records && now.Sub(s.last.time) > tailIdle
-	last := s.last.number
+	due := all || s.ripe(settings.SealSize)
 	s.mu.Unlock()
-	if idle {
-		s.dropTail(last)
-	}
+	s.dropStale(now)
 	var err error
 	if due {
 		wait, err = 0, s.seal(ctx, all)

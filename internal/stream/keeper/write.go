@@ -56,7 +56,7 @@ func (s *Stream) waitForRoom() bool {
 			return !idle
 		}
 		sleep.Wake(s.sealWake)
-		_ = sleep.For(s.ctx, shortRest)
+		_ = sleep.For(s.ctx, backoff.First)
 	}
 	return false
 }
@@ -133,7 +133,7 @@ func (s *Stream) append(m *message, batches []client.Batch) error {
 	if err != nil {
 		return err
 	}
-	for rest := shortRest; ; rest = min(2*rest, longRest) {
+	for failures := 1; ; failures++ {
 		switch err := s.log.Append(s.ctx, m.number, encoded); {
 		case err == nil:
 			return nil
@@ -144,7 +144,7 @@ func (s *Stream) append(m *message, batches []client.Batch) error {
 		default:
 			s.setWaiting("its live log takes no records: "+err.Error(), false)
 		}
-		_ = sleep.For(s.ctx, rest)
+		_ = sleep.For(s.ctx, backoff.After(failures))
 	}
 }
 
