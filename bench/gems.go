@@ -204,14 +204,7 @@ func (g *gems) verifyVictim(ctx context.Context) error {
 
 // repair has to find the damage by itself, on any of the stores.
 func (g *gems) repair(ctx context.Context) error {
-	codes := []int{exitDegraded}
-	if g.withDaemon {
-		codes = append(codes, 0) // gemsd may have repaired it before the audit ends.
-	}
-	if _, err := output(g.command(ctx, "audit"), codes...); err != nil {
-		return err
-	}
-	return run(g.command(ctx, "repair", "--now"))
+	return run(g.command(ctx, "repair", "--audit", "--now"))
 }
 
 func (g *gems) gc(ctx context.Context) error {

@@ -55,6 +55,8 @@ type StoreAudit struct {
 type RepairRequest struct {
 	Now   bool  `json:"now,omitzero"`
 	Limit int64 `json:"limit,omitzero"`
+	// Audit first compares the stores' listings with the catalog.
+	Audit bool `json:"audit,omitzero"`
 }
 
 // RepairReport says what a repair did and what is left.

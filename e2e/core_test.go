@@ -178,6 +178,16 @@ func TestProblemsComeWorstFirstAndRepairTakesThemInThatOrder(t *testing.T) {
 	l.sound()
 }
 
+func TestRepairWithAuditFindsWhatNoAuditHasSeen(t *testing.T) {
+	l := newLab(t, "", "a", "b", "c")
+	l.stock(100*kB, "f")
+	l.remove(l.copyOf("f", "a"))
+	l.expect(ask[client.RepairReport](l, 0, "repair").Copies == 0, "no copy before the loss is known")
+	l.expect(ask[client.RepairReport](l, 0, "repair --audit").Copies == 1, "one copy")
+	l.heldBy("f", "a", "b", "c")
+	l.sound()
+}
+
 func TestLogSaysWhoDidWhatAndWhy(t *testing.T) {
 	l := newLab(t, noTrash, "a", "b")
 	l.stock(kB, "f", "bystander")

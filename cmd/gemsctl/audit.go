@@ -85,8 +85,9 @@ func (a *app) repairCommand() *cobra.Command {
 		Use:   "repair",
 		Short: "Make the copies that are lacking",
 		Long: `Work through the known problems, worst first, and return when nothing more can be
-done now. "audit" finds new ones. Exits as status would.`,
+done now. "audit" finds new ones, and so does --audit. Exits as status would.`,
 		Example: `  gemsctl repair
+  gemsctl repair --audit
   gemsctl repair --now --limit 500GB
   gemsctl repair pause`,
 		Args: knownSubcommand,
@@ -117,6 +118,7 @@ done now. "audit" finds new ones. Exits as status would.`,
 		}),
 	}
 	cmd.Flags().BoolVar(&req.Now, "now", false, "do not wait for unreachable stores to return, a window to open or repair.gems.threshold")
+	cmd.Flags().BoolVar(&req.Audit, "audit", false, "first look for missing copies, as audit does")
 	parsedFlag(cmd, &req.Limit, "limit", "start copies until `SIZE` is under way, and finish those", parseLimit)
 	cmd.AddCommand(
 		a.steerCommand(client.PauseRepairs, &cobra.Command{

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
 	"github.com/gems-archive/gems/client"
@@ -36,14 +37,14 @@ the catalog knows; "audit" looks at the stores afresh.
 
 // verdict answers "is my data safe?" in one line.
 func verdict(h client.Health) string {
-	all := amount(h.Files, h.Bytes)
+	all, unavailable, degraded := amount(h.Files, h.Bytes), humanize.Comma(h.UnavailableFiles), humanize.Comma(h.DegradedFiles)
 	switch {
 	case h.UnavailableFiles > 0 && h.DegradedFiles > 0:
-		return fmt.Sprintf("NOT SAFE: of %s, %d cannot be read now, with %d more below the rule.", all, h.UnavailableFiles, h.DegradedFiles)
+		return fmt.Sprintf("NOT SAFE: of %s, %s cannot be read now, with %s more below the rule.", all, unavailable, degraded)
 	case h.UnavailableFiles > 0:
-		return fmt.Sprintf("NOT SAFE: of %s, %d cannot be read now.", all, h.UnavailableFiles)
+		return fmt.Sprintf("NOT SAFE: of %s, %s cannot be read now.", all, unavailable)
 	case h.DegradedFiles > 0:
-		return fmt.Sprintf("AT RISK: everything can be read, but with %d of %s below the rule.", h.DegradedFiles, all)
+		return fmt.Sprintf("AT RISK: everything can be read, but with %s of %s below the rule.", degraded, all)
 	case h.Files == 0:
 		return "The archive holds no files; `gemsctl put SRC PATH` adds some."
 	}

@@ -35,6 +35,10 @@ func (e *Engine) Audit(ctx context.Context, req client.AuditRequest, progress cl
 	if err != nil {
 		return client.AuditReport{}, err
 	}
+	return e.auditAsAsked(ctx, v, req, progress)
+}
+
+func (e *Engine) auditAsAsked(ctx context.Context, v *fleet.View, req client.AuditRequest, progress client.ProgressFunc) (client.AuditReport, error) {
 	opts := auditor.Options{Stores: v.Known &^ (v.Paused &^ v.Reachable), Verify: req.Verify, Progress: progress}
 	if req.Store != "" {
 		m, err := v.Named(req.Store)
@@ -62,7 +66,11 @@ func (e *Engine) audit(ctx context.Context, opts auditor.Options) (client.AuditR
 
 // Repair implements client.Service.
 func (e *Engine) Repair(ctx context.Context, req client.RepairRequest, progress client.ProgressFunc) (report client.RepairReport, err error) {
-	if _, err := e.beginAfresh(ctx); err != nil {
+	v, err := e.beginAfresh(ctx)
+	if err == nil && req.Audit {
+		_, err = e.auditAsAsked(ctx, v, client.AuditRequest{}, progress)
+	}
+	if err != nil {
 		return report, err
 	}
 	if err := e.makeRoom(ctx, progress); err != nil {
