@@ -10,7 +10,6 @@ import (
 
 	"github.com/gems-archive/gems/client"
 	"github.com/gems-archive/gems/internal/archive"
-	"github.com/gems-archive/gems/internal/blob"
 	"github.com/gems-archive/gems/internal/fleet"
 	"github.com/gems-archive/gems/internal/store"
 	"github.com/gems-archive/gems/metadb"
@@ -25,9 +24,16 @@ const (
 
 // suspect is a copy on which the listing and the catalog disagree.
 type suspect struct {
-	hash blob.Hash
-	// name is empty if it was not listed.
+	// A listed object has its name, and a copy that was not listed has its blob.
 	name string
+	blob metadb.BlobID
+}
+
+func (s suspect) find(r *metadb.Reader) (metadb.Blob, bool) {
+	if hash, listed := archive.HashOf(s.name); listed {
+		return r.BlobNamed(hash)
+	}
+	return r.Blob(s.blob)
 }
 
 // list compares a store's listing with the catalog, and reports whether there was one.
@@ -40,36 +46,31 @@ func (p *pass) list(ctx context.Context, m fleet.Member, audit *client.StoreAudi
 	defer advising.Wait()
 
 	var suspects []suspect
-	var unlisted map[blob.Hash]metadb.Listed
-	var entries map[blob.Hash]string
+	var expected metadb.Inventory
 	var unread error
 	err := p.List(ctx, m.Link, "", func() {
 		// The catalog is read first, so that a copy made meanwhile is never missed.
-		unread = p.DB.View(ctx, func(r *metadb.Reader) { unlisted, entries = r.Inventory(m.ID), entryNames(r) })
-		suspects, *audit = nil, client.StoreAudit{Findings: client.Findings{Checked: int64(len(unlisted))}}
+		unread = p.DB.View(ctx, func(r *metadb.Reader) { expected = r.Inventory(m.ID) })
+		suspects, *audit = nil, client.StoreAudit{Findings: client.Findings{Checked: int64(len(expected.Rows))}}
 	}, func(o store.Object) {
-		hash, ours := archive.HashOf(o.Name)
-		name, isEntry := entries[hash]
-		switch row := unlisted[hash]; {
-		case !ours:
-			if !isFixture(o.Name) {
-				addUnknown(audit, o.Name)
+		if row := expected.Find(o.Name); row != nil {
+			if row.Seen = true; !row.Good || row.Size != o.Size || o.Cold && !row.Cold {
+				suspects = append(suspects, suspect{name: o.Name})
 			}
-		case name != o.Name && (isEntry || !strings.HasPrefix(o.Name, blob.Folder)):
-			// The right hash under another name does not stand for the copy.
-			suspects = append(suspects, suspect{hash, o.Name})
-		default:
-			if delete(unlisted, hash); !row.Good || row.Size != o.Size || o.Cold && !row.Cold {
-				suspects = append(suspects, suspect{hash, o.Name})
-			}
+		} else if _, ours := archive.HashOf(o.Name); ours {
+			suspects = append(suspects, suspect{name: o.Name})
+		} else if !isFixture(o.Name) {
+			addUnknown(audit, o.Name)
 		}
 	})
 	if unread != nil || err != nil || !p.Fleet.Confirm(ctx, m.Link) {
 		audit.Checked = 0
 		return false, cmp.Or(unread, ctx.Err())
 	}
-	for hash := range unlisted {
-		suspects = append(suspects, suspect{hash: hash})
+	for _, row := range expected.Rows {
+		if !row.Seen {
+			suspects = append(suspects, suspect{blob: row.Blob})
+		}
 	}
 	for chunk := range slices.Chunk(suspects, batch) {
 		if err := p.resolve(ctx, m, chunk, audit); err != nil {
@@ -84,14 +85,6 @@ func (p *pass) list(ctx context.Context, m fleet.Member, audit *client.StoreAudi
 			}
 		})
 	})
-}
-
-func entryNames(r *metadb.Reader) map[blob.Hash]string {
-	names := map[blob.Hash]string{}
-	for _, e := range r.Entries(metadb.Intended, metadb.Current, metadb.Stale, metadb.Replaced) {
-		names[e.Hash] = e.Object()
-	}
-	return names
 }
 
 // isFixture reports whether an object is one of gems' own that is neither a blob nor an entry.
@@ -112,7 +105,7 @@ func (p *pass) resolve(ctx context.Context, m fleet.Member, suspects []suspect, 
 	var unknown []string
 	if err := p.DB.View(ctx, func(r *metadb.Reader) {
 		for _, s := range suspects {
-			b, known := r.BlobNamed(s.hash)
+			b, known := s.find(r)
 			switch listed := s.name != ""; {
 			case listed && (!known || b.Object() != s.name):
 				unknown = append(unknown, s.name)

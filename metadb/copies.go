@@ -3,7 +3,6 @@ package metadb
 import (
 	"time"
 
-	"github.com/gems-archive/gems/internal/blob"
 	"github.com/gems-archive/gems/policies"
 )
 
@@ -49,26 +48,6 @@ func (r *Reader) copies(where string, args ...any) []Copy {
 // Copies lists a blob's copies.
 func (r *Reader) Copies(id BlobID) []Copy { return r.copies(`blob = ?`, id) }
 
-// Inventory returns what the catalog expects on a store.
-func (r *Reader) Inventory(store policies.StoreID) map[blob.Hash]Listed {
-	inventory := map[blob.Hash]Listed{}
-	var l Listed
-	var hash []byte
-	var state string
-	r.each(`SELECT b.hash, c.blob, c.size, c.state, c.cold != 0 FROM copies c JOIN blobs b ON b.id = c.blob WHERE c.store = ?`, []any{store}, func() {
-		l.Good = CopyState(state) == Good
-		inventory[blob.Hash(hash)] = l
-	}, &hash, &l.Blob, &l.Size, &state, &l.Cold)
-	return inventory
-}
-
-// Listed is a row of an inventory, kept small because there are millions.
-type Listed struct {
-	Blob       BlobID
-	Size       int64
-	Good, Cold bool
-}
-
 // OldestCopies returns a page of a store's copies, those verified longest ago
 // first. The next page starts after the last copy of this one.
 func (r *Reader) OldestCopies(store policies.StoreID, after Copy, limit int) []Copy {
@@ -112,8 +91,9 @@ func (tx *Tx) SetCopy(id BlobID, store policies.StoreID, state CopyState) {
 // AdoptCopy records a copy that recover listed, as written at a time. One that
 // is known to be damaged stays so.
 func (tx *Tx) AdoptCopy(id BlobID, store policies.StoreID, state CopyState, written time.Time) {
-	tx.exec(upsertCopy+`UPDATE SET state = ?3 WHERE state IN ('missing', 'unsure') OR ?3 != 'good'`, id, store, state, nanos(written))
-	tx.recount(id)
+	if tx.exec(upsertCopy+`UPDATE SET state = ?3 WHERE state IN ('missing', 'unsure') OR ?3 != 'good'`, id, store, state, nanos(written)) > 0 {
+		tx.recount(id)
+	}
 }
 
 // Finding is what a look at a copy showed.

@@ -10,8 +10,6 @@ import (
 	"strings"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/gems-archive/gems/client"
 	"github.com/gems-archive/gems/internal/blob"
 	"github.com/gems-archive/gems/internal/fleet"
@@ -192,68 +190,6 @@ func (f *found) apply(tx *metadb.Tx, void journal.Spans) journal.Spans {
 	}
 	f.entry = nil
 	return void
-}
-
-// AdoptAll is Adopt for every store in reach.
-func (a *Archive) AdoptAll(ctx context.Context, v *fleet.View) error {
-	var stores errgroup.Group
-	for _, link := range v.Links(v.Reachable) {
-		stores.Go(func() error { return a.Adopt(ctx, link) })
-	}
-	return stores.Wait()
-}
-
-// Adopt lists a store and records the copies of known blobs that it has, going
-// by name and size, and those that it lacks. Then the store counts as read.
-func (a *Archive) Adopt(ctx context.Context, link *transfer.Link) error {
-	began := a.Now()
-	objects, listed := a.ListAll(ctx, []*transfer.Link{link}, "")[link]
-	if !listed || !a.Fleet.Confirm(ctx, link) {
-		return ctx.Err()
-	}
-	var absent map[blob.Hash]metadb.Listed
-	var copies []metadb.Copy
-	err := a.DB.View(ctx, func(r *metadb.Reader) {
-		absent = r.Inventory(link.ID)
-		for _, o := range objects {
-			hash, ours := HashOf(o.Name)
-			if b, known := r.BlobNamed(hash); ours && known && b.Object() == o.Name {
-				c := metadb.Copy{Blob: b.ID, State: metadb.Good, Verified: slices.MinFunc([]time.Time{o.Modified, began}, time.Time.Compare)}
-				if o.Size != b.Size {
-					c.State = metadb.Corrupt
-				}
-				delete(absent, hash)
-				copies = append(copies, c)
-			}
-		}
-	})
-	// In the catalog's own order, each transaction rewrites a few pages and not thousands.
-	slices.SortFunc(copies, func(a, b metadb.Copy) int { return cmp.Compare(a.Blob, b.Blob) })
-	for chunk := range slices.Chunk(copies, batchFiles) {
-		if err = cmp.Or(err, ctx.Err()); err != nil {
-			return err
-		}
-		err = a.DB.Update(ctx, func(tx *metadb.Tx) {
-			for _, c := range chunk {
-				tx.AdoptCopy(c.Blob, link.ID, c.State, c.Verified)
-			}
-		})
-	}
-	var lacking []metadb.Blob
-	err = cmp.Or(err, a.DB.View(ctx, func(r *metadb.Reader) {
-		for _, row := range absent {
-			if b, known := r.Blob(row.Blob); known && row.Good {
-				lacking = append(lacking, b)
-			}
-		}
-	}))
-	if err == nil {
-		_, err = a.Check(ctx, link, lacking, Exists)
-	}
-	if err != nil {
-		return err
-	}
-	return a.DB.Update(ctx, func(tx *metadb.Tx) { tx.ChangeStore(link.ID, func(s *metadb.Store) { s.Unread = false }) })
 }
 
 // HashOf returns the hash in the name of a blob or an entry.
