@@ -103,6 +103,8 @@ type Snapshot struct {
 	Batches []SnapshotBatch `json:"batches"`
 	// Bandwidth is the cap on repairs, or else the speed that they last reached, or zero.
 	Bandwidth int64 `json:"bandwidth"`
+	// Blobs counts the packs and segments that hold the files.
+	Blobs int64 `json:"blobs"`
 }
 
 // SnapshotStore is a store in a Snapshot. LimitBytes is -1 where none is known.

@@ -132,6 +132,11 @@ func (e *Engine) Snapshot(ctx context.Context) (snapshot client.Snapshot, err er
 	err = e.archive.DB.View(ctx, func(r *metadb.Reader) {
 		s := e.archive.SurveyIn(r)
 		snapshot.Bandwidth = cmp.Or(s.Config.Repair.Bandwidth, r.Facts().Throughput)
+		for _, g := range s.Groups {
+			if !g.Journal {
+				snapshot.Blobs += g.Blobs
+			}
+		}
 		for _, m := range s.Members {
 			row := client.SnapshotStore{Name: m.Name, Site: s.Stores[m.ID].Site, LimitBytes: -1, GraceSeconds: s.Grace(m).Seconds(), Reachable: s.Reachable.Has(m.ID)}
 			if s.RoomOn(m.ID) >= 0 {

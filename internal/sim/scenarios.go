@@ -56,8 +56,9 @@ func Adopt(s config.Scenario, snapshot client.Snapshot) (config.Scenario, error)
 		files += b.Files
 	}
 	// A large archive's files are packed, so that it takes no longer than a built-in scenario.
-	const blobs = 20_000
-	pack := files/blobs + 1
+	// Where they lie in packs already, more blobs than it has would add time and no truth.
+	const fewest, most = 2_000, 20_000
+	pack := files/min(max(snapshot.Blobs, fewest), most) + 1
 	for _, b := range snapshot.Batches {
 		for _, part := range [][2]int64{{b.Files / pack, pack}, {min(b.Files%pack, 1), b.Files % pack}} {
 			if part[0] > 0 && len(b.Holders) > 0 {

@@ -159,16 +159,19 @@ func TestARunEndsWhenNothingCanBeDone(t *testing.T) {
 }
 
 func TestALargeArchiveIsPackedButEveryFileCounts(t *testing.T) {
-	s, err := Adopt(shrunk(t, "two-waves", 1), client.Snapshot{
-		Stores:  []client.SnapshotStore{{Name: "a", LimitBytes: -1, Reachable: true}, {Name: "b", LimitBytes: 5}},
-		Batches: []client.SnapshotBatch{{Holders: []string{"a"}, Files: 7_000_003, Bytes: 7_000_003_000}, {Holders: []string{"b"}, Files: 2, Bytes: 2}},
-	})
-	var blobs, files, size int64
-	for _, kind := range s.Files {
-		blobs, files, size = blobs+int64(kind.Count), files+int64(kind.Count)*kind.Packed, size+int64(kind.Count)*kind.Packed*kind.Size
-	}
-	if err != nil || blobs > 20_010 || files != 7_000_005 || size != 7_000_003_002 || !slices.Equal(s.Away, []string{"b"}) {
-		t.Errorf("%d blobs, %d files, %d bytes, %v away: %v", blobs, files, size, s.Away, err)
+	for stored, simulated := range map[int64]int64{7_000_005: 20_000, 5000: 5000, 3: 2000} {
+		s, err := Adopt(shrunk(t, "two-waves", 1), client.Snapshot{
+			Stores:  []client.SnapshotStore{{Name: "a", LimitBytes: -1, Reachable: true}, {Name: "b", LimitBytes: 5}},
+			Batches: []client.SnapshotBatch{{Holders: []string{"a"}, Files: 7_000_003, Bytes: 7_000_003_000}, {Holders: []string{"b"}, Files: 2, Bytes: 2}},
+			Blobs:   stored,
+		})
+		var blobs, files, size int64
+		for _, kind := range s.Files {
+			blobs, files, size = blobs+int64(kind.Count), files+int64(kind.Count)*kind.Packed, size+int64(kind.Count)*kind.Packed*kind.Size
+		}
+		if err != nil || blobs > simulated+10 || blobs < simulated*9/10 || files != 7_000_005 || size != 7_000_003_002 || !slices.Equal(s.Away, []string{"b"}) {
+			t.Errorf("%d blobs for %d, %d files, %d bytes, %v away: %v", blobs, stored, files, size, s.Away, err)
+		}
 	}
 }
 
