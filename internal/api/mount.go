@@ -24,6 +24,9 @@ func (p Port) Handle(pattern string, handler http.Handler) { p.gate.mux.Handle(p
 // HandleOpen serves a pattern to anyone. The guarded Service refuses the request's context.
 func (p Port) HandleOpen(pattern string, handler http.Handler) { p.gate.open.Handle(pattern, handler) }
 
+// HandleStray answers a browser that asks, with no token, for an address that nothing serves. That is no failed login.
+func (p Port) HandleStray(handler http.Handler) { p.gate.stray = handler }
+
 // As does one call in a token's name. Its context ends with the token, and when the port closes.
 func (p Port) As(parent context.Context, who Credential, call func(context.Context) error) error {
 	g := p.gate

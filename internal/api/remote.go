@@ -66,6 +66,7 @@ type gate struct {
 	svc Guarded
 	// open has the routes that need no Authorization header.
 	open   *http.ServeMux
+	stray  http.Handler
 	failed failures
 	// allowances has an *allowance for the hash of each token that has logged in.
 	allowances sync.Map
@@ -80,7 +81,11 @@ func (g *gate) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		_, _ = conn.SetReadDeadline(end), conn.SetWriteDeadline(end)
 	}()
 	if _, pattern := g.open.Handler(r); pattern != "" {
-		g.serveOpen(w, r)
+		g.serveOpen(w, r, g.open)
+		return
+	}
+	if g.isStray(r) {
+		g.serveOpen(w, r, g.stray)
 		return
 	}
 	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
@@ -101,12 +106,20 @@ func (g *gate) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	g.mux.ServeHTTP(w, r.WithContext(ctx))
 }
 
-func (g *gate) serveOpen(w http.ResponseWriter, r *http.Request) {
+func (g *gate) isStray(r *http.Request) bool {
+	if g.stray == nil || r.Header.Get("Authorization") != "" || !strings.Contains(r.Header.Get("Accept"), "text/html") {
+		return false
+	}
+	_, pattern := g.mux.Handler(r)
+	return pattern == "/" // the route that says there is no such call
+}
+
+func (g *gate) serveOpen(w http.ResponseWriter, r *http.Request, handler http.Handler) {
 	conn := http.NewResponseController(w)
 	if _ = conn.SetWriteDeadline(time.Now().Add(g.limits.Stall)); r.ContentLength != 0 {
 		_ = conn.SetReadDeadline(time.Now().Add(g.limits.Greeting))
 	}
-	g.open.ServeHTTP(w, r)
+	handler.ServeHTTP(w, r)
 }
 
 // admit begins one call by a token, within its limits. Unless there is an error, leave must be called.

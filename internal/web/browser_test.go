@@ -135,6 +135,20 @@ const (
 	markup = `"'><img src=x onerror=document.title=1>`
 	// storedPage would show itself if it ever ran.
 	storedPage = `<svg xmlns="http://www.w3.org/2000/svg"><script>localStorage.ran = 1</script></svg>`
+	// slowUpdates plays updates that take so many milliseconds, of which the first times out, and shows the wait after each.
+	slowUpdates = `(async () => {
+		let clock = 0, seen = [];
+		Date.now = () => clock;
+		schedule = wait => seen.push((notice.textContent ? "stale:" : "fresh:") + wait);
+		for (const took of [15000, 4000, 0, 0, 9000, 3000, 0]) {
+			fetch = async () => {
+				if ((clock += took) == 15000) throw new DOMException("", "TimeoutError");
+				return new Response(document.documentElement.outerHTML);
+			};
+			await tick();
+		}
+		main.textContent = seen.join(" ");
+	})(); 0`
 )
 
 // One browser serves all the parts, as starting it takes longer than they do.
@@ -222,6 +236,12 @@ func TestInABrowser(t *testing.T) {
 	must(t, err)
 	b.until(`parseInt(getComputedStyle(document.body).backgroundColor.slice(4)) < 50`)
 	b.picture("dark")
+
+	t.Log("one stall does not slow the updates down, but a page that is always slow does")
+	b.open("/files?match=T%3D%3D300") // A search has no timer of its own to get in the way.
+	b.run(slowUpdates)
+	b.shows("stale:0 fresh:0 fresh:0 fresh:0 fresh:0 fresh:30000 fresh:0")
+	b.open("/streams")
 
 	t.Log("a page says when it is out of date, and closes with its token")
 	b.run(`window.reach = fetch; fetch = () => Promise.reject(new TypeError()); schedule(0)`)

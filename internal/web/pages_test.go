@@ -100,12 +100,39 @@ func TestHistoryRecordsAnOutageAndItsRepair(t *testing.T) {
 	sampled("two files at risk", func(s client.Sample) bool { return s.AtRiskFiles == 2 && s.DegradedFiles == 2 })
 	v := l.signIn(l.token("ann", client.RightsRead))
 	v.await("/history?period=hour", "peak 2 files")
+	// A new archive's charts are by the minute.
+	v.await("/", " minutes ago</span>")
 	v.await("/problems", "0 of 2 files made safe")
 	must(t, os.RemoveAll(filepath.Join(l.dir, "nas.away", "blobs")))
 	plug()
 	_, err := l.archive.Audit(t.Context(), client.AuditRequest{}, client.NoProgress)
 	must(t, err)
 	sampled("the repair", func(s client.Sample) bool { return s.RepairedBytes > 5000 })
+}
+
+// repaired has copied much in the last minute, and now copies at a rate that the test sets.
+type repaired struct {
+	*engine.Engine
+	rate atomic.Int64
+}
+
+func (r *repaired) History(ctx context.Context, req client.HistoryRequest) (client.History, error) {
+	h, err := r.Engine.History(ctx, req)
+	h.Samples, h.RepairBytesPerSecond = []client.Sample{{Start: h.To, AtRiskFiles: 5, RepairedBytes: 1e9}}, r.rate.Load()
+	return h, err
+}
+
+func TestProblemsShowARateOnlyWhileRepairsCopy(t *testing.T) {
+	r := &repaired{}
+	l := newLab(t, settings, func(e *engine.Engine) access.Archive { r.Engine = e; return r })
+	l.put("raw", map[string]string{"a": "a"})
+	l.unplug("nas")
+	v := l.signIn(l.token("ann", client.RightsRead))
+	if body := v.await("/problems", "4 of 5 files made safe"); strings.Contains(body, "copying at") {
+		t.Errorf("nothing is being copied, but: %s", body)
+	}
+	r.rate.Store(2e6)
+	v.await("/problems", "copying at 2.0 MB/s")
 }
 
 // costly counts the calls that walk files, and holds them until it is let go.

@@ -65,7 +65,9 @@ func TestAnEvictedResultIsRebuiltOnRequest(t *testing.T) {
 	boss.requestScale("2")
 	boss.await("/results", "Made in")
 	const path = "out/ising-2.txt"
-	boss.await("/savings", path)
+	if body := boss.await("/savings", path); !strings.Contains(body, " more (100%)") {
+		t.Errorf("the saving is not given as a share: %s", body)
+	}
 	_, err := l.archive.Plan(t.Context(), client.PlanRequest{Apply: true}, client.NoProgress)
 	must(t, err)
 	reader.await(at("/file", path), "Request a rebuild")

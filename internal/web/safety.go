@@ -78,11 +78,28 @@ func (d *dashboard) standing(v *visit) (standing, error) {
 func (d *dashboard) overview(v *visit) (page, error) {
 	s, err := d.standing(v)
 	if err == nil && !v.limited() {
-		var day client.History
-		day, err = d.svc.History(v.ctx, client.HistoryRequest{Period: client.LastDay})
-		s.Charts = chartsOf(day)
+		var recent client.History
+		recent, err = d.recentHistory(v)
+		s.Charts = chartsOf(recent)
 	}
 	return page{Name: "overview", Section: "overview", Title: "Is my data safe?", Refresh: steadily, Data: s}, err
+}
+
+// recentHistory is the last day, or as much of it as gemsd has seen, so that a new archive's charts are not a sliver.
+func (d *dashboard) recentHistory(v *visit) (client.History, error) {
+	h, err := d.svc.History(v.ctx, client.HistoryRequest{Period: client.LastDay})
+	if err == nil && (len(h.Samples) == 0 || h.To.Sub(h.Samples[0].Start) < time.Hour) {
+		h, err = d.svc.History(v.ctx, client.HistoryRequest{Period: client.LastHour})
+	}
+	if len(h.Samples) > 0 {
+		const leastSteps = 10
+		first, last := h.Samples[0].Start, h.Samples[len(h.Samples)-1].Start
+		earliest := slices.MinFunc([]time.Time{first, last.Add(-leastSteps * time.Duration(h.StepSeconds) * time.Second)}, time.Time.Compare)
+		if earliest.After(h.From) {
+			h.From = earliest
+		}
+	}
+	return h, err
 }
 
 func (d *dashboard) stores(v *visit) (page, error) {
@@ -118,7 +135,7 @@ type mending struct {
 }
 
 func mendingOf(h client.History, atRisk int64) *mending {
-	m := &mending{Peak: atRisk}
+	m := &mending{Peak: atRisk, BytesPerSecond: float64(h.RepairBytesPerSecond)}
 	for _, s := range slices.Backward(h.Samples) {
 		if s.AtRiskFiles == 0 {
 			break
@@ -126,12 +143,6 @@ func mendingOf(h client.History, atRisk int64) *mending {
 		m.Peak = max(m.Peak, s.AtRiskFiles)
 	}
 	m.Done = m.Peak - atRisk
-	// The step under way may have only just begun, so the one before counts too.
-	if recent := h.Samples[max(len(h.Samples)-2, 0):]; len(recent) > 0 {
-		for _, s := range recent {
-			m.BytesPerSecond += float64(s.RepairedBytes) / max(h.To.Sub(recent[0].Start).Seconds(), 1)
-		}
-	}
 	return m
 }
 

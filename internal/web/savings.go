@@ -3,6 +3,7 @@ package web
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 	"time"
 
@@ -24,6 +25,14 @@ type plan struct {
 func (p plan) SavedNow() float64 { return p.StoreAllCost - p.CurrentCost }
 
 func (p plan) SavedMore() float64 { return p.CurrentCost - p.Cost }
+
+// Share words a saving as a part of what storing everything costs, since costs have no unit.
+func (p plan) Share(saving float64) string {
+	if saving < p.StoreAllCost/100 || p.StoreAllCost == 0 {
+		return ""
+	}
+	return fmt.Sprintf(" (%.0f%%)", 100*saving/p.StoreAllCost)
+}
 
 func (d *dashboard) savings(v *visit) (page, error) {
 	found, err := recall(d, v, question[plan]{name: planQuestion, keep: keepPlan, ask: func(ctx context.Context) (plan, error) {

@@ -67,6 +67,30 @@ func TestFailedLoginsCountTogetherWithTheAPIs(t *testing.T) {
 	regular.expect(200, "GET /", nil)
 }
 
+func TestABrowserGetsAPageForAnUnknownAddress(t *testing.T) {
+	l := newLab(t, settings, nil)
+	v, wantsPage := l.stranger(), []string{"Accept", "text/html,*/*;q=0.8"}
+	// That is more than the failed logins that an address is allowed.
+	for range 12 {
+		if body := v.expect(401, "GET /nope", nil, wantsPage...).body; !strings.Contains(body, `name="token"`) {
+			t.Fatalf("a stranger sees %s", body)
+		}
+	}
+	token := l.token("ann", client.RightsRead)
+	v = l.signIn(token)
+	if r := v.expect(404, "GET /no/such/page", nil, wantsPage...); !strings.Contains(r.body, "no page at this address") || r.header.Get("Content-Security-Policy") == "" {
+		t.Errorf("a visitor gets %+v", r)
+	}
+	for _, r := range []reply{
+		v.expect(401, "GET /nope", nil), v.expect(401, "GET /v1/files/raw/a", nil, wantsPage...),
+		v.expect(404, "GET /nope", nil, append(wantsPage, "Authorization", "Bearer "+token)...),
+	} {
+		if strings.Contains(r.body, "<html") {
+			t.Errorf("the API answers with %s", r.body)
+		}
+	}
+}
+
 func TestATokenHasOnlySoManySessions(t *testing.T) {
 	l := newLab(t, settings, nil)
 	token, other := l.token("ann", client.RightsRead), l.signIn(l.token("bob", client.RightsRead))

@@ -64,12 +64,19 @@ func (d *dashboard) route() {
 	for _, name := range []string{"favicon.ico", "apple-touch-icon.png", "apple-touch-icon-precomposed.png"} {
 		d.handle("GET /"+name, http.NotFound)
 	}
+	d.port.HandleStray(defended(d.showing(func(*visit) (page, error) {
+		return page{}, client.Errorf(client.CodeNotFound, "There is no page at this address. Choose one from the menu.")
+	})))
 }
 
-// handle puts the same defences before every route.
 func (d *dashboard) handle(pattern string, answer http.HandlerFunc) {
+	d.port.HandleOpen(pattern, defended(answer))
+}
+
+// defended puts the same defences before every route.
+func defended(answer http.HandlerFunc) http.HandlerFunc {
 	forgery := http.NewCrossOriginProtection()
-	d.port.HandleOpen(pattern, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	return func(w http.ResponseWriter, r *http.Request) {
 		for name, value := range map[string]string{
 			"Content-Security-Policy": pagePolicy, "X-Content-Type-Options": "nosniff", "Cache-Control": "no-store", "Referrer-Policy": "strict-origin",
 			"Cross-Origin-Opener-Policy": "same-origin", "Cross-Origin-Resource-Policy": "same-origin",
@@ -83,7 +90,7 @@ func (d *dashboard) handle(pattern string, answer http.HandlerFunc) {
 		}
 		r.Body = http.MaxBytesReader(w, r.Body, maxForm)
 		answer(w, r)
-	}))
+	}
 }
 
 // fromElsewhere also holds for the lab's other hosts and ports, from which a browser does send the cookie.
