@@ -176,8 +176,8 @@ func TestVeilHidesWhereStoresAre(t *testing.T) {
 			{Name: "cloud", Kind: config.KindS3, URL: "s3://bucket/x", Endpoint: "https://s3.example.org"},
 		}}
 	})
-	said := "open /mnt/nas/b: dial login.example.edu (192.0.2.7:22) for /project/gems/b, https://s3.example.org/bucket/x/b in /var/lib/gems"
-	want := "open (nas)/b: dial (hpc) ((address)) for (hpc)/b, (cloud)(cloud)/b in (gemsd)"
+	said := "away (/mnt/nas has no marker); open /mnt/nas/b: dial login.example.edu (192.0.2.7:22) for /project/gems/b, https://s3.example.org/bucket/x/b in /var/lib/gems"
+	want := "away (nas has no marker); open nas/b: dial hpc (ADDRESS) for hpc/b, cloud/b in STATE_DIR"
 	status := client.Status{Stores: []client.StoreStatus{{URL: "/mnt/nas", Reason: said}}, Worst: []client.Problem{{History: []client.Attempt{{Error: said}}}}}
 	v.fields(reflect.ValueOf(&status).Elem())
 	for _, got := range []string{status.Stores[0].URL + status.Stores[0].Reason, status.Worst[0].History[0].Error, v.error(errors.New(said)).Error()} {
