@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/gems-archive/gems/client"
 	"github.com/gems-archive/gems/internal/config"
@@ -47,6 +48,24 @@ func TestCompareSeesEveryDifference(t *testing.T) {
 			t.Errorf("%s went unnoticed", what)
 		}
 		succeed(t, original.compare(t.Context(), restored, map[client.Path]bool{archivePath.Join(client.Path(c.entry)): true}))
+	}
+}
+
+func TestAChangedFolderIsNotTakenForDamage(t *testing.T) {
+	for cause, change := range map[string]func(original, restored string) error{
+		"did not come back": func(_, restored string) error { return flipBit(restored) },
+		"or removed during": func(original, _ string) error { return os.Remove(original) },
+		"was changed": func(original, _ string) error {
+			return errors.Join(os.Truncate(original, 1), os.Chtimes(original, time.Time{}, time.Now().Add(time.Minute)))
+		},
+	} {
+		restored := sampleFolder(t)
+		source, err := survey(t.Context(), sampleFolder(t))
+		succeed(t, err)
+		succeed(t, change(filepath.Join(source.root, "data"), filepath.Join(restored, "data")))
+		if err := source.compare(t.Context(), restored, nil); err == nil || !strings.Contains(err.Error(), cause) {
+			t.Errorf("got %v, want %q", err, cause)
+		}
 	}
 }
 
