@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"hash"
-	"maps"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -16,12 +15,18 @@ import (
 // ManifestReport says how a put's files compared with its lists. Those that
 // disagree, are missing, or were left out as unlisted are named in its Failed.
 type ManifestReport struct {
-	// Listed counts the files in the source that the lists name, and Outside their other lines.
+	// Listed counts the files in the source that the lists name, and is the sum of the next four.
 	Listed     int64 `json:"listed"`
-	Outside    int64 `json:"outside"`
+	Matched    int64 `json:"matched"`
 	Mismatched int64 `json:"mismatched"`
 	Missing    int64 `json:"missing"`
-	Unlisted   int64 `json:"unlisted"`
+	// Unread files are excluded, too young, links or unreadable, or the put stopped before them.
+	Unread int64 `json:"unread"`
+	// Unlisted files need a line and have none. Exempt ones need none: lists, links and a bag's description.
+	Unlisted int64 `json:"unlisted"`
+	Exempt   int64 `json:"exempt"`
+	// Outside counts the lines for files that are not in the source.
+	Outside int64 `json:"outside"`
 	// Unchecked names the unlisted files that StoreUnlisted let through.
 	Unchecked     []FileError `json:"unchecked,omitempty"`
 	MoreUnchecked int64       `json:"more_unchecked,omitzero"`
@@ -45,14 +50,15 @@ type manifest struct {
 	storeUnlisted bool
 
 	// report and each file's met belong to the walk, until that has ended.
-	report     ManifestReport
-	unchecked  fileErrors
-	mismatched atomic.Int64
+	report    ManifestReport
+	unchecked fileErrors
 }
 
 type listedFile struct {
 	sums []checksum
 	met  bool
+	// A file may be read twice, and can then have done both.
+	agreed, disagreed atomic.Bool
 }
 
 // readManifest reads the lists for a put of src, whose walk is w. With no lists it returns nil.
@@ -126,7 +132,9 @@ func (m *manifest) vet(f *localFile) {
 		f.err = errListedLink
 	case listed != nil && f.Size == 0:
 		f.err = m.begin(f.rel).verdict() // The archive may take it as held without having it read.
-	case listed != nil || f.Kind == KindLink || m.describes(f.rel):
+	case listed != nil:
+	case f.Kind == KindLink || m.describes(f.rel):
+		m.report.Exempt++
 	case m.storeUnlisted:
 		m.report.Unlisted++
 		m.unchecked.add(f.Path, "is in no list")
@@ -152,8 +160,14 @@ func (m *manifest) nameMissing(w *treeWalk) {
 	if m == nil {
 		return
 	}
-	maps.DeleteFunc(m.files, func(_ Path, f *listedFile) bool { return f.met })
-	for _, rel := range slices.Sorted(maps.Keys(m.files)) {
+	var unmet []Path
+	for rel, f := range m.files {
+		if !f.met {
+			unmet = append(unmet, rel)
+		}
+	}
+	slices.Sort(unmet)
+	for _, rel := range unmet {
 		excluded := w.exclude.match(rel, KindFile)
 		for folder := rel.Parent(); folder != "" && !excluded; folder = folder.Parent() {
 			excluded = w.exclude.match(folder, KindFolder)
@@ -170,16 +184,22 @@ func (m *manifest) finish() *ManifestReport {
 		return nil
 	}
 	r := m.report
-	r.Mismatched = m.mismatched.Load()
+	for _, f := range m.files {
+		if f.disagreed.Load() {
+			r.Mismatched++
+		} else if f.agreed.Load() {
+			r.Matched++
+		}
+	}
+	r.Unread = r.Listed - r.Matched - r.Mismatched - r.Missing
 	r.Unchecked, r.MoreUnchecked = m.unchecked.sorted()
 	return &r
 }
 
 // listCheck compares one reading of a file with its lists. A nil one lets all pass.
 type listCheck struct {
-	manifest *manifest
-	sums     []checksum
-	hashes   []hash.Hash
+	*listedFile
+	hashes []hash.Hash
 }
 
 // begin returns nil for a file that is not listed.
@@ -187,7 +207,7 @@ func (m *manifest) begin(rel Path) *listCheck {
 	if m == nil || m.files[rel] == nil {
 		return nil
 	}
-	c := &listCheck{manifest: m, sums: m.files[rel].sums}
+	c := &listCheck{listedFile: m.files[rel]}
 	for _, listed := range c.sums {
 		c.hashes = append(c.hashes, listed.algorithm.New())
 	}
@@ -209,10 +229,11 @@ func (c *listCheck) verdict() error {
 	}
 	for i, listed := range c.sums {
 		if got := c.hashes[i].Sum(nil); string(got) != listed.sum {
-			c.manifest.mismatched.Add(1)
+			c.disagreed.Store(true)
 			return fmt.Errorf("has the %s %x, but is listed with %x; fetch it again from the sender", listed.algorithm, got, listed.sum)
 		}
 	}
+	c.agreed.Store(true)
 	return nil
 }
 

@@ -82,7 +82,7 @@ func TestPutStoresOnlyWhatItsListVouchesFor(t *testing.T) {
 		opts.DryRun = run == "dry"
 		report := a.upload(t, src, opts)
 		wantNamed(t, run, report.Failed, "p/bad", "p/cut", "p/gone", "p/large", "p/link", "p/stray")
-		wantEqual(t, run, fmt.Sprint(report.Files, *report.Manifest), fmt.Sprint(3, ManifestReport{Listed: 7, Outside: 1, Mismatched: 3, Missing: 1, Unlisted: 1}))
+		wantEqual(t, run, fmt.Sprint(report.Files, *report.Manifest), fmt.Sprint(3, ManifestReport{Listed: 7, Matched: 1, Mismatched: 3, Missing: 1, Unread: 2, Unlisted: 1, Exempt: 2, Outside: 1}))
 		if run == "real" {
 			wantEqual(t, "stored", fmt.Sprint(a.paths()), "[p p/MD5SUMS p/good p/stray-link]")
 		}

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
 	"github.com/gems-archive/gems/client"
@@ -93,16 +94,13 @@ func putOutcome(report client.UploadReport, firstCopy bool) outcome {
 func (a *app) showPut(report client.UploadReport, opts client.UploadOptions) {
 	a.outcome = putOutcome(report, opts.FirstCopy)
 	a.show(report, func(p *printer) {
-		p.line("%s %s: %d new, %d unchanged.", tense(opts.DryRun, "Stored", "Would store"),
-			amount(report.Files, report.Bytes), report.NewFiles, report.UnchangedFiles)
+		p.line("%s %s: %s new, %s unchanged.", tense(opts.DryRun, "Stored", "Would store"),
+			amount(report.Files, report.Bytes), humanize.Comma(report.NewFiles), humanize.Comma(report.UnchangedFiles))
 		for _, rule := range slices.Sorted(maps.Keys(report.Rules)) {
 			p.line("  %s under rule %s", count(report.Rules[rule], "file"), rule)
 		}
-		if m := report.Manifest; m != nil {
-			p.line("Checked against %s: %d mismatched, %d missing, %d unlisted.", count(m.Listed, "listed file"), m.Mismatched, m.Missing, m.Unlisted)
-			if m.Outside > 0 {
-				p.line("Passed over %s for files outside the source.", count(m.Outside, "checksum"))
-			}
+		if report.Manifest != nil {
+			printManifest(p, *report.Manifest, opts.StoreUnlisted)
 		}
 		if report.WrittenBytes > 0 {
 			p.line("%s %s, counting every copy.", tense(opts.DryRun, "Wrote", "Would write"), size(report.WrittenBytes))
@@ -129,6 +127,27 @@ func (a *app) showPut(report client.UploadReport, opts client.UploadOptions) {
 	if report.Stopped != "" {
 		a.warn("The put stopped early: %s", report.Stopped)
 		a.warn("What it stored is safe; run it again to continue.")
+	}
+}
+
+func printManifest(p *printer, m client.ManifestReport, storeUnlisted bool) {
+	unread, unlisted := "", "left out"
+	if m.Unread > 0 {
+		unread = ", " + humanize.Comma(m.Unread) + " not read"
+	}
+	if storeUnlisted {
+		unlisted = "not checked"
+	}
+	p.line("Of %s: %s matched, %s mismatched, %s missing%s.", count(m.Listed, "listed file"),
+		humanize.Comma(m.Matched), humanize.Comma(m.Mismatched), humanize.Comma(m.Missing), unread)
+	if m.Unlisted > 0 {
+		p.line("In no list, and %s: %s.", unlisted, count(m.Unlisted, "file"))
+	}
+	if m.Exempt > 0 {
+		p.line("Needing no checksum (a list, a link or a bag's description): %s.", count(m.Exempt, "file"))
+	}
+	if m.Outside > 0 {
+		p.line("Passed over %s for files outside the source.", count(m.Outside, "checksum"))
 	}
 }
 
