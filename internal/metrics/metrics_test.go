@@ -122,7 +122,8 @@ func TestPromtoolAcceptsMetricsConfigurationAndQueries(t *testing.T) {
 	var dashboard struct {
 		Panels []struct {
 			Targets []struct {
-				Expr string `json:"expr"`
+				Expr     string `json:"expr"`
+				Interval string `json:"interval"`
 			} `json:"targets"`
 		} `json:"panels"`
 	}
@@ -132,6 +133,10 @@ func TestPromtoolAcceptsMetricsConfigurationAndQueries(t *testing.T) {
 	queries := "groups:\n- name: dashboard\n  rules:\n"
 	for i, panel := range dashboard.Panels {
 		for j, target := range panel.Targets {
+			// Grafana presumes a scrape every 15 s. Prometheus makes one a minute, which leaves a short rate empty.
+			if strings.Contains(target.Expr, "$__rate_interval") && target.Interval != "1m" {
+				t.Errorf("%s has no least step of a minute", target.Expr)
+			}
 			queries += fmt.Sprintf("  - {record: query_%d_%d, expr: %q}\n", i, j, strings.ReplaceAll(target.Expr, "$__rate_interval", "5m"))
 		}
 	}
