@@ -9,8 +9,8 @@ import (
 	"github.com/gems-archive/gems/metadb"
 )
 
-// recoverBytesPerBlob is the memory that docs/scale.md has measured.
-const recoverBytesPerBlob = 2200
+// What recover holds in memory, rounded up from the figures in docs/scale.md.
+const recoverBytesPerBlob, recoverBytesPerCopy = 70, 60
 
 // hostMemory is zero if the system does not say.
 func hostMemory() uint64 {
@@ -23,7 +23,7 @@ func hostMemory() uint64 {
 func outgrownNotes(groups []metadb.Group, memory uint64) []string {
 	var needed uint64
 	for _, g := range groups {
-		needed += uint64(g.Blobs) * recoverBytesPerBlob
+		needed += uint64(g.Blobs) * uint64(recoverBytesPerBlob+recoverBytesPerCopy*g.Good.Len())
 	}
 	if memory == 0 || needed < memory/4*3 {
 		return nil
