@@ -133,6 +133,7 @@ func (a *applier) makeWay(ids []client.FileID) map[client.FileID]bool {
 type placing struct {
 	tallyKey
 	id    client.FileID
+	path  client.Path
 	entry BlobID
 	kind  int
 	size  int64
@@ -142,15 +143,15 @@ type placing struct {
 func (r *Reader) placings(where string, args ...any) []placing {
 	var all []placing
 	var p placing
-	r.each(`SELECT id, entry, kind, size, unit, rule, copies, shelf, meta FROM files WHERE `+where, args, func() { all = append(all, p) },
-		(*int64)(&p.id), (*int64)(&p.entry), &p.kind, &p.size, (*int64)(&p.unit), &p.demand.Rule, (*counts)(&p.demand), &p.shelf, &p.meta)
+	r.each(`SELECT id, path, entry, kind, size, unit, rule, copies, shelf, meta FROM files WHERE `+where, args, func() { all = append(all, p) },
+		(*int64)(&p.id), (*string)(&p.path), (*int64)(&p.entry), &p.kind, &p.size, (*int64)(&p.unit), &p.demand.Rule, (*counts)(&p.demand), &p.shelf, &p.meta)
 	return all
 }
 
 func (tx *Tx) remove(records []placing) {
 	for _, p := range records {
 		if kinds[p.kind] != client.KindFolder {
-			tx.count(p.tallyKey, -1, -p.size)
+			tx.count(p.tallyKey, p.path, -1, -p.size)
 		}
 		if p.meta != 0 {
 			tx.metas[p.meta] = true
@@ -225,7 +226,7 @@ func (a *applier) place(f *journal.File) (key tallyKey, start int64) {
 		}
 	}
 	if f.Kind != client.KindFolder {
-		a.count(key, 1, f.Size)
+		a.count(key, f.Path, 1, f.Size)
 	}
 	if f.Recipe != nil {
 		a.indexRecipe(f.ID, f.Recipe)

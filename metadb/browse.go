@@ -64,6 +64,9 @@ func (r *Reader) Page(s Selection, after Position, limit int) []Record {
 
 // Size sums the selected records.
 func (r *Reader) Size(s Selection) int64 {
+	if s.At.IsZero() && slices.Equal(s.Shelves, []client.Shelf{client.Live}) {
+		return r.sumUnder(s.Path).Bytes
+	}
 	filter, args := s.filter()
 	from, to := inside(s.Path)
 	return scalar[int64](r, `SELECT coalesce(sum(size), 0) FROM files WHERE `+filter+` AND (path = ? OR path >= ? AND path < ?)`, append(args, s.Path, from, to)...)

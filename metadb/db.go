@@ -22,7 +22,8 @@ var migrations embed.FS
 
 const (
 	writerOptions = "_journal_mode=WAL&_synchronous=FULL&_foreign_keys=on&_stmt_cache_size=128&_cache_size=-49152&_busy_timeout=60000&_mutex=no"
-	readerOptions = "_query_only=on&_stmt_cache_size=64&_cache_size=-8192&_busy_timeout=60000&_mutex=no"
+	// A reader meets most pages once, and filling fresh memory costs more than reading one again.
+	readerOptions = "_query_only=on&_stmt_cache_size=64&_cache_size=-1024&_busy_timeout=60000&_mutex=no"
 	maxReaders    = 4
 	// limitLog gives back the room that the write-ahead log took for a huge change,
 	// or behind a slow reader. The driver has no option for it.
@@ -90,7 +91,7 @@ func commitPlainly(commit func() error) error { return commit() }
 
 func (db *DB) migrate(ctx context.Context) error {
 	scripts, _ := fs.Sub(migrations, "migrations")
-	provider, err := goose.NewProvider(goose.DialectSQLite3, db.writer, scripts)
+	provider, err := goose.NewProvider(goose.DialectSQLite3, db.writer, scripts, goose.WithGoMigrations(summariesMigration()))
 	if err != nil {
 		return err
 	}

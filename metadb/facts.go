@@ -30,6 +30,8 @@ type Facts struct {
 
 	// Behind says why nothing may change until recover has run.
 	Behind string `json:"behind,omitzero"`
+	// Unreconciled says that entries from the stores were applied, and may have left two files at one path.
+	Unreconciled bool `json:"unreconciled,omitzero"`
 	// UnknownRecord names a type of record that this release met and cannot read.
 	UnknownRecord string `json:"unknown_record,omitzero"`
 	// Rivals are the other controllers whose claims were last seen.

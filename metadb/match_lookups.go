@@ -112,18 +112,18 @@ func pathContains(part string) ([]lookup, bool) {
 }
 
 // bare lists files with no metadata, from the blocks that may hold some.
-func bare(blocks, files string, args ...any) lookup {
-	return lookup{worth: someBlocks, args: args, sql: fmt.Sprintf(`SELECT id FROM spans CROSS JOIN files
-		ON id BETWEEN block << %[1]d AND (block << %[1]d) + %[2]d WHERE %[3]s AND meta = 0 AND %[4]s`, blockBits, 1<<blockBits-1, blocks, files)}
+func bare(summaries, blocks, files string, args ...any) lookup {
+	return lookup{worth: someBlocks, args: args, sql: fmt.Sprintf(`SELECT id FROM %[5]s CROSS JOIN files
+		ON id BETWEEN block << %[1]d AND (block << %[1]d) + %[2]d WHERE %[3]s AND meta = 0 AND %[4]s`, blockBits, 1<<blockBits-1, blocks, files, summaries)}
 }
 
 func nameLookups(test query.Test) (lookups []lookup, ok bool) {
-	named := func(from, to string) {
-		const indexed, contains = `SELECT id FROM files WHERE meta > 0 AND ` + indexedName, `instr(CAST(path AS BLOB), ?)`
+	const indexed, contains = `SELECT id FROM files WHERE meta > 0 AND ` + indexedName, `instr(CAST(path AS BLOB), ?)`
+	named := func(from, to string, unindexed lookup) {
 		lookups = append(lookups,
 			lookup{sql: indexed + ` BETWEEN ? AND ?`, args: []any{from, to}},
 			lookup{sql: indexed + ` = '' AND ` + contains, args: []any{[]byte(from)}, worth: someBlocks},
-			bare(`true`, contains, []byte(from)))
+			unindexed)
 	}
 	const fewNames = 16
 	switch t := test.(type) {
@@ -132,13 +132,14 @@ func nameLookups(test query.Test) (lookups []lookup, ok bool) {
 			return nil, false
 		}
 		for _, text := range t.Texts {
-			named(text, text)
+			hash := nameHash(text)
+			named(text, text, bare(`span_names`, `instr(hashes, ?)`, contains, hash[:], []byte(text)))
 		}
 	case query.Pattern:
 		if t.Prefix == "" {
 			return pathContains(t.Part)
 		}
-		named(t.Prefix, pastPrefix(t.Prefix))
+		named(t.Prefix, pastPrefix(t.Prefix), bare(`spans`, `true`, contains, []byte(t.Prefix)))
 	default:
 		return nil, false
 	}
@@ -156,7 +157,7 @@ func measureLookups(r query.Range) []lookup {
 	}
 	return []lookup{
 		{sql: `SELECT id FROM files WHERE meta > 0 AND ` + column + ` BETWEEN ? AND ?`, args: []any{low, high}},
-		bare(`max_`+column+` >= ?1 AND min_`+column+` <= ?2`, column+` BETWEEN ?1 AND ?2`, low, high),
+		bare(`spans`, `max_`+column+` >= ?1 AND min_`+column+` <= ?2`, column+` BETWEEN ?1 AND ?2`, low, high),
 	}
 }
 

@@ -127,7 +127,7 @@ func TestSelectiveLookupsScanNoLargeTable(t *testing.T) {
 				var step string
 				var unused int
 				tx.each(`EXPLAIN QUERY PLAN `+l.sql, l.args, func() {
-					if strings.HasPrefix(step, "SCAN") && !strings.Contains(step, "spans") && !strings.Contains(step, "CONSTANT") || strings.Contains(step, "files_by_meta") {
+					if strings.HasPrefix(step, "SCAN") && !strings.Contains(step, "span") && !strings.Contains(step, "CONSTANT") || strings.Contains(step, "files_by_meta") {
 						t.Errorf("%s: %s", l.sql, step)
 					}
 				}, &unused, &unused, &unused, &step)

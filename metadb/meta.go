@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"github.com/gems-archive/gems/client"
-	"github.com/gems-archive/gems/internal/journal"
 )
 
 // metaText is the metadata of a row of files.
@@ -84,35 +83,4 @@ func (tx *Tx) releaseMetas(ids []int64) {
 			tx.exec(`DELETE FROM meta_values WHERE key = ? AND spelling = ? AND meta = ?`, row...)
 		}
 	})
-}
-
-// blockBits sets how many ids share a row of spans.
-const blockBits = 8
-
-// widenSpans notes the sizes and times of inserted files that have no metadata.
-// metas is what internMetas gave for them, or nil.
-func (tx *Tx) widenSpans(files []journal.File, metas []int64) {
-	type span struct{ low, high [3]int64 }
-	spans := map[client.FileID]*span{}
-	for i := range files {
-		f := &files[i]
-		if metas != nil && metas[i] != 0 || f.Kind == client.KindFolder {
-			continue
-		}
-		point := [3]int64{f.Size, f.MTime.Unix(), nanos(f.Added)}
-		s := spans[f.ID>>blockBits]
-		if s == nil {
-			s = &span{point, point}
-			spans[f.ID>>blockBits] = s
-		}
-		for j, n := range point {
-			s.low[j], s.high[j] = min(s.low[j], n), max(s.high[j], n)
-		}
-	}
-	for block, s := range spans {
-		tx.exec(`INSERT INTO spans VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7) ON CONFLICT DO UPDATE SET
-			min_size = min(min_size, ?2), max_size = max(max_size, ?3), min_mtime = min(min_mtime, ?4),
-			max_mtime = max(max_mtime, ?5), min_added = min(min_added, ?6), max_added = max(max_added, ?7)`,
-			int64(block), s.low[0], s.high[0], s.low[1], s.high[1], s.low[2], s.high[2])
-	}
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/gems-archive/gems/client"
 	"github.com/gems-archive/gems/internal/blob"
 	"github.com/gems-archive/gems/policies"
 )
@@ -16,9 +17,10 @@ type Tx struct {
 	*Reader
 	now time.Time
 	// dirty holds the blobs to regroup: true if their files changed, and not only their copies.
-	dirty  map[BlobID]bool
-	deltas map[tallyKey]tally
-	boosts map[BlobID]bool
+	dirty   map[BlobID]bool
+	deltas  map[tallyKey]tally
+	folders map[client.Path]Sum
+	boosts  map[BlobID]bool
 	// damaged has the bytes that each store was found to have lost.
 	damaged map[policies.StoreID]int64
 	// metas has the sets of metadata that removed records used.
@@ -34,7 +36,10 @@ type tallyKey struct {
 type tally struct{ files, bytes int64 }
 
 func newTx(r *Reader, now time.Time) *Tx {
-	return &Tx{Reader: r, now: now, dirty: map[BlobID]bool{}, deltas: map[tallyKey]tally{}, boosts: map[BlobID]bool{}, damaged: map[policies.StoreID]int64{}, metas: map[int64]bool{}}
+	return &Tx{
+		Reader: r, now: now, dirty: map[BlobID]bool{}, deltas: map[tallyKey]tally{}, folders: map[client.Path]Sum{},
+		boosts: map[BlobID]bool{}, damaged: map[policies.StoreID]int64{}, metas: map[int64]bool{},
+	}
 }
 
 func (tx *Tx) recount(ids ...BlobID) {
@@ -51,9 +56,12 @@ func (tx *Tx) redemand(ids ...BlobID) {
 	}
 }
 
-func (tx *Tx) count(key tallyKey, files, bytes int64) {
+func (tx *Tx) count(key tallyKey, path client.Path, files, bytes int64) {
 	t := tx.deltas[key]
 	tx.deltas[key] = tally{t.files + files, t.bytes + bytes}
+	if shelves[key.shelf] == client.Live {
+		tx.countInFolder(path, Sum{files, bytes})
+	}
 }
 
 func (tx *Tx) settle() {
@@ -92,6 +100,7 @@ func (tx *Tx) settle() {
 	for id, bytes := range tx.damaged {
 		tx.ChangeStore(id, func(s *Store) { s.History.Damaged += bytes })
 	}
+	tx.settleFolders()
 	tx.releaseMetas(slices.Collect(maps.Keys(tx.metas)))
 	clear(tx.metas)
 	clear(tx.damaged)

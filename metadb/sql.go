@@ -13,9 +13,15 @@ import (
 	"github.com/gems-archive/gems/policies"
 )
 
+// connection is a *sql.Conn or, in a migration, a *sql.Tx.
+type connection interface {
+	ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error)
+	QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error)
+}
+
 // Reader reads one snapshot of the catalog.
 type Reader struct {
-	conn *sql.Conn
+	conn connection
 	err  error
 	// holdings saves parsing a group again for each of its blobs.
 	holdings map[string]policies.Holding

@@ -1,6 +1,10 @@
 package metadb
 
-import "github.com/gems-archive/gems/client"
+import (
+	"strings"
+
+	"github.com/gems-archive/gems/client"
+)
 
 func (r *Reader) streams(where string, args ...any) (streams []client.Stream) {
 	var summary string
@@ -62,7 +66,10 @@ func (r *Reader) RecordsAt(path client.Path) []Record {
 	return r.records(nil, `path = ? AND +shelf < 3 ORDER BY shelf > 0, id DESC`, path)
 }
 
-// LiveEndingIn lists the paths of the live records that end in a text. It reads every path.
-func (r *Reader) LiveEndingIn(suffix string) []client.Path {
-	return column[client.Path](r, `SELECT path FROM files WHERE substr(CAST(path AS BLOB), ?) = ? AND shelf = 0`, -len(suffix), []byte(suffix))
+// LiveEndingIn lists the paths of the live files that end in a text with a slash in it. It reads a row for each folder.
+func (r *Reader) LiveEndingIn(suffix client.Path) []client.Path {
+	name := suffix.Base()
+	folder := []byte(strings.TrimSuffix(string(suffix), name))
+	return column[client.Path](r, `SELECT path FROM folders CROSS JOIN files ON path = prefix || ?
+		WHERE substr(CAST(prefix AS BLOB), ?) = ? AND shelf = 0 AND kind != 2`, name, -len(folder), folder)
 }

@@ -1,7 +1,6 @@
 package metadb
 
 import (
-	"strings"
 	"time"
 
 	"github.com/gems-archive/gems/client"
@@ -25,51 +24,6 @@ const (
 )
 
 const classOf = `CASE WHEN shelf = 0 THEN 0 WHEN shelf = 3 OR retired > iif(shelf = 1, ?1, ?2) OR id IN (` + held + `) THEN 1 ELSE 2 END`
-
-// Sum is some files and links.
-type Sum struct{ Files, Bytes int64 }
-
-// Itself is the child that stands for the files directly in a folder.
-const Itself client.Path = "."
-
-// LiveByChild sums the live files at or below a path, by its subfolders. It
-// reads those files once, and sorts nothing.
-func (r *Reader) LiveByChild(folder client.Path) map[client.Path]Sum {
-	sums := map[client.Path]Sum{}
-	add := func(child, from, to client.Path) {
-		var s Sum
-		r.each(`SELECT count(*), coalesce(sum(size), 0) FROM files WHERE path >= ? AND path < ? AND shelf = 0 AND kind != 2`, []any{from, to}, func() {
-			if s.Files > 0 {
-				sums[child] = Sum{sums[child].Files + s.Files, sums[child].Bytes + s.Bytes}
-			}
-		}, &s.Files, &s.Bytes)
-	}
-	// No path holds a NUL.
-	add(Itself, folder, folder+"\x01")
-	prefix, end := inside(folder)
-	for from := prefix; ; {
-		deep := scalar[string](r, `SELECT path FROM files WHERE path >= ? AND path < ? AND instr(substr(CAST(path AS BLOB), ?), x'2f') ORDER BY path LIMIT 1`,
-			from, end, len(prefix)+1)
-		if deep == "" {
-			add(Itself, max(from, "\x01"), end)
-			return sums
-		}
-		child, _, _ := strings.Cut(deep[len(prefix):], "/")
-		first, past := inside(prefix + client.Path(child))
-		add(Itself, max(from, "\x01"), first)
-		add(client.Path(child), first, past)
-		from = past
-	}
-}
-
-// LiveUnder sums the live files at or below a path, and those of them that are evicted.
-func (r *Reader) LiveUnder(path client.Path) (all, gone Sum) {
-	from, to := inside(path)
-	r.each(`SELECT count(*), coalesce(sum(size), 0), count(*) FILTER (WHERE `+evicted+`), coalesce(sum(size) FILTER (WHERE `+evicted+`), 0)
-		FROM (SELECT size, unit, recipe, shelf, kind FROM files WHERE path = ? UNION ALL SELECT size, unit, recipe, shelf, kind FROM files WHERE path >= ? AND path < ?)
-		WHERE shelf = 0 AND kind != 2`, []any{path, from, to}, func() {}, &all.Files, &all.Bytes, &gone.Files, &gone.Bytes)
-	return all, gone
-}
 
 // Share is the files of one folder, demand, class and unit.
 type Share struct {

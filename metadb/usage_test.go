@@ -34,7 +34,7 @@ func eachHistory(t *testing.T, look func(*Tx, []Record)) {
 func TestLiveByChildAgreesWithTheRecords(t *testing.T) {
 	eachHistory(t, func(tx *Tx, records []Record) {
 		for _, folder := range []client.Path{"", "a", "a/b", "z", "none"} {
-			want := map[client.Path]Sum{}
+			want, all := map[client.Path]Sum{}, Sum{}
 			for _, f := range records {
 				if rel, below := f.Path.Below(folder); below && f.Shelf == client.Live && f.Kind != client.KindFolder {
 					child := Itself
@@ -42,10 +42,32 @@ func TestLiveByChildAgreesWithTheRecords(t *testing.T) {
 						child = client.Path(name)
 					}
 					want[child] = Sum{want[child].Files + 1, want[child].Bytes + f.Size}
+					all = Sum{all.Files + 1, all.Bytes + f.Size}
 				}
 			}
 			if got := tx.LiveByChild(folder); !maps.Equal(got, want) {
 				t.Fatalf("%q holds %v, not %v", folder, got, want)
+			}
+			if got, _ := tx.LiveUnder(folder); got != all || tx.Size(Selection{Path: folder, Shelves: []client.Shelf{client.Live}}) != all.Bytes {
+				t.Fatalf("%q holds %v in all, not %v", folder, got, all)
+			}
+		}
+	})
+}
+
+func TestLiveEndingInAgreesWithTheRecords(t *testing.T) {
+	eachHistory(t, func(tx *Tx, records []Record) {
+		for _, suffix := range []client.Path{"/b", "/c", "/b/c", "\xc3/\x80"} {
+			var want []client.Path
+			for _, f := range records {
+				if strings.HasSuffix(string(f.Path), string(suffix)) && f.Shelf == client.Live && f.Kind != client.KindFolder {
+					want = append(want, f.Path)
+				}
+			}
+			got := tx.LiveEndingIn(suffix)
+			slices.Sort(want)
+			if slices.Sort(got); !slices.Equal(got, want) {
+				t.Fatalf("%q end in %q, not %q", got, suffix, want)
 			}
 		}
 	})

@@ -1,9 +1,11 @@
 package proof
 
 import (
+	"sync/atomic"
 	"testing"
 
 	"github.com/gems-archive/gems/client"
+	"github.com/gems-archive/gems/internal/store/storetest"
 )
 
 // churn commits several entries, and has gc make them void.
@@ -73,4 +75,34 @@ func TestTwoControllersCommitAtOnce(t *testing.T) {
 		}
 	}
 	l.mend(other.records)
+}
+
+func TestInterruptedRecoveryStillSettlesAContestedPath(t *testing.T) {
+	for failing, fired := int64(1), true; fired; failing++ {
+		l := newLab(t, 1, rule("rest", 1))
+		other := l.fork(t, l.backup())
+		other.start()
+		other.contents = 100
+		other.wait(1)
+		other.store(other.file("same", 200))
+		l.store(l.file("same", 100))
+		for _, object := range other.disks[0].holdings() {
+			l.plant(l.disks[0], object, other.disks[0].Bytes(object))
+		}
+		var commits atomic.Int64
+		l.inject(func(_ *disk, op storetest.Op, _ string) (fault storetest.Fault) {
+			if op == opCommit && commits.Add(1) == failing {
+				fault.Before = errInjected
+			}
+			return fault
+		})
+		_, _ = l.Recover(ctx, quiet) // the next one has to finish it
+		fired = commits.Load() >= failing
+		l.restart()
+		must(l.Recover(ctx, quiet))(l)
+		page := must(l.List(ctx, client.ListRequest{Path: "same"}))(l)
+		if len(page.Files) != 1 || page.Files[0].Size != 200 {
+			t.Fatalf("after commit %d failed, the path holds %+v", failing, page.Files)
+		}
+	}
 }

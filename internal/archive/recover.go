@@ -86,6 +86,7 @@ func (a *Archive) applyFound(ctx context.Context, missing []*found, report *clie
 	for done := 0; done < len(missing); {
 		var failure error
 		err := a.DB.Update(ctx, func(tx *metadb.Tx) {
+			tx.ChangeFacts(func(f *metadb.Facts) { f.Unreconciled = true })
 			for files := 0; files < replayFiles && done < len(missing) && failure == nil; done++ {
 				f, more := <-queue
 				if failure = ctx.Err(); !more {
@@ -224,27 +225,40 @@ func (a *Archive) reconcile(ctx context.Context, event client.Event) error {
 		if err := w.emptyNamesakes(); err != nil {
 			return err
 		}
-		var losers []metadb.Record
-		if err := a.DB.View(ctx, func(r *metadb.Reader) {
-			contested := r.Contested()
-			for i := 1; i < len(contested); i++ {
-				if f := contested[i]; f.Path == contested[i-1].Path {
-					f.Shelf, f.Retired = client.Version, a.Now().UTC()
-					losers = append(losers, f)
-				}
-			}
-			r.Locate(losers)
-		}); err != nil {
+		if err := w.displaceLosers(); err != nil {
 			return err
-		}
-		for chunk := range slices.Chunk(losers, batchFiles) {
-			if err := w.commitAll(chunk, client.Event{Action: "displaced", Path: commonFolder(chunk), Reason: "a later file has the same path"}); err != nil {
-				return err
-			}
 		}
 		if err := w.applyRules(); err != nil {
 			return err
 		}
 		return w.recordSetup(&event)
 	})
+}
+
+// displaceLosers makes versions of all but the latest file at each path. That
+// reads every path, so it is done only after entries have come from the stores.
+func (w *writer) displaceLosers() error {
+	var losers []metadb.Record
+	var due bool
+	if err := w.DB.View(w.ctx, func(r *metadb.Reader) {
+		if due = r.Facts().Unreconciled; !due {
+			return
+		}
+		contested := r.Contested()
+		for i := 1; i < len(contested); i++ {
+			if f := contested[i]; f.Path == contested[i-1].Path {
+				f.Shelf, f.Retired = client.Version, w.Now().UTC()
+				losers = append(losers, f)
+			}
+		}
+		r.Locate(losers)
+	}); err != nil || !due {
+		return err
+	}
+	for chunk := range slices.Chunk(losers, batchFiles) {
+		if err := w.commitAll(chunk, client.Event{Action: "displaced", Path: commonFolder(chunk), Reason: "a later file has the same path"}); err != nil {
+			return err
+		}
+	}
+	return w.ChangeFacts(w.ctx, func(f *metadb.Facts) { f.Unreconciled = false })
 }
