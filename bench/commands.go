@@ -17,7 +17,7 @@ import (
 
 const rowCommands = "commands"
 
-// commands times every command on a tiny archive, and on the one that scale left
+// commands times every command and page on a tiny archive, and on the one that scale left
 // in --archive, with and without the daemon. The cache is warm.
 func (b *bench) commands(ctx context.Context, a *arena) error {
 	tree, little := vastTree{filepath.Join(a.dir, "tree"), 1}, b.gemsIn(filepath.Join(a.dir, "tiny"))
@@ -33,13 +33,16 @@ func (b *bench) commands(ctx context.Context, a *arena) error {
 		table = append(table, []string{s.label()})
 	}
 	var failures error
+	var names []string
 	for _, g := range archives {
 		status, err := ask[reply](g.command(ctx, "status"))
 		if err != nil {
 			return err
 		}
+		name := fmt.Sprint(status.Files, " files")
+		names = append(names, name)
 		for _, withDaemon := range []bool{false, true} {
-			column := a.caseName(fmt.Sprint(status.Files, " files"), withDaemon)
+			column := a.caseName(name, withDaemon)
 			took, err := b.playScript(ctx, g, a.dir, withDaemon, g != little)
 			failures = errors.Join(failures, err)
 			table[0], table[1] = append(table[0], strings.TrimPrefix(column, a.name+": ")), append(table[1], "--:")
@@ -52,16 +55,20 @@ func (b *bench) commands(ctx context.Context, a *arena) error {
 			b.report.add(rowCommands, within(column+": slowest that should not grow, "+script[slowest].label(), took[slowest], goalPageMillis))
 		}
 	}
-	var text strings.Builder
-	for _, cells := range table {
-		fmt.Fprintf(&text, "| %s |\n", strings.Join(cells, " | "))
-	}
-	b.report.note(text.String() + "\n§ May grow with the archive.")
+	b.report.note(tableText(table) + "\n§ May grow with the archive.")
 	missed, err := untimed(ctx, little, nil)
 	if len(missed) > 0 {
 		b.report.note("Not timed: `" + strings.Join(missed, "`, `") + "`.")
 	}
-	return errors.Join(failures, err)
+	return errors.Join(failures, err, b.pages(ctx, archives, names))
+}
+
+func tableText(table [][]string) string {
+	var text strings.Builder
+	for _, cells := range table {
+		fmt.Fprintf(&text, "| %s |\n", strings.Join(cells, " | "))
+	}
+	return text.String()
 }
 
 func (s step) label() string {
@@ -126,16 +133,21 @@ func (b *bench) playScript(ctx context.Context, g *gems, scratch string, withDae
 	return took, cmp.Or(ctx.Err(), errors.Join(failures...))
 }
 
+// scriptFile is a file that both archives have.
+func scriptFile() string {
+	name, _ := treeFile(0, 1)
+	return path.Join(archivePath, vastTree{folders: 1}.folder(0), name)
+}
+
 // stageScript makes what one round needs, and returns the meaning of the script's words.
 func stageScript(scratch string) (map[string]string, error) {
 	out, err := os.MkdirTemp(scratch, "round")
 	if err != nil {
 		return nil, err
 	}
-	source, folder := filepath.Join(out, "source"), path.Join(archivePath, vastTree{folders: 1}.folder(0))
-	name, _ := treeFile(0, 1)
+	source, file := filepath.Join(out, "source"), scriptFile()
 	pipeline := fmt.Appendf(nil, "{name: %[1]s, source: {stream: %[1]s/live, from: start}, stages: [{run: cat}], output: %[1]s/piped}", filepath.Base(out))
-	return map[string]string{"FILE": path.Join(folder, name), "FOLDER": folder, "SOURCE": source, "NEW": filepath.Base(out), "OUT": out},
+	return map[string]string{"FILE": file, "FOLDER": path.Dir(file), "SOURCE": source, "NEW": filepath.Base(out), "OUT": out},
 		errors.Join(os.Mkdir(source, 0o750),
 			os.WriteFile(filepath.Join(source, "a"), []byte(out), 0o640), os.WriteFile(filepath.Join(source, "b"), []byte(out), 0o640),
 			os.WriteFile(source+".yaml", pipeline, 0o640), os.WriteFile(source+".csv", []byte("path,temperature\nraw/a,300\n"), 0o640))

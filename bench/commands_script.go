@@ -120,7 +120,7 @@ var script = []step{
 	{line: "store forget s0 --dry-run"},
 	{line: "store init s0"},
 	{line: "rebalance --dry-run", cost: growing},
-	{line: "df", cost: growing},
+	{line: "df"},
 	{line: "df $FOLDER"},
 
 	{line: "estimate $FOLDER --to s1"},

@@ -5,18 +5,12 @@ package main
 import (
 	"cmp"
 	"context"
-	"crypto/tls"
-	"crypto/x509"
-	"errors"
 	"fmt"
-	"io"
-	"net/http"
 	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
-	"time"
 )
 
 // gauge is something of gemsd's that should stay flat.
@@ -50,29 +44,18 @@ func (g gauge) judge(samples []float64) result {
 
 // watch samples the gauges, as a monitoring system would.
 type watch struct {
-	client          *http.Client
-	url, token, log string
-	samples         map[string][]float64
+	*visitor
+	log     string
+	samples map[string][]float64
 }
 
 func (s *soak) newWatch(ctx context.Context, address string) (*watch, error) {
-	issued, err := ask[struct {
-		Token string `json:"token"`
-	}](s.command(ctx, "token", "add", "soak", "--rights", "monitor"))
-	certificate, readErr := os.ReadFile(filepath.Join(s.stateDir(), "api.crt"))
-	if err := cmp.Or(err, readErr); err != nil {
-		return nil, err
-	}
-	roots := x509.NewCertPool()
-	roots.AppendCertsFromPEM(certificate)
-	return &watch{
-		client: &http.Client{Timeout: time.Minute, Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}, DisableKeepAlives: true}},
-		url:    "https://" + address + "/metrics", token: issued.Token, log: filepath.Join(s.stateDir(), "catalog.db-wal"), samples: map[string][]float64{},
-	}, nil
+	monitor, err := s.newVisitor(ctx, address, "soak", "--rights", "monitor")
+	return &watch{monitor, filepath.Join(s.stateDir(), "catalog.db-wal"), map[string][]float64{}}, err
 }
 
 func (w *watch) sample(ctx context.Context) error {
-	page, err := w.scrape(ctx)
+	page, err := w.get(ctx, "/metrics")
 	log, statErr := os.Stat(w.log)
 	if err := cmp.Or(err, statErr); err != nil {
 		return err
@@ -94,21 +77,4 @@ func (w *watch) sample(ctx context.Context) error {
 		w.samples[g.name] = append(w.samples[g.name], value)
 	}
 	return nil
-}
-
-func (w *watch) scrape(ctx context.Context) ([]byte, error) {
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, w.url, nil)
-	if err != nil {
-		return nil, err
-	}
-	req.Header.Set("Authorization", "Bearer "+w.token)
-	answer, err := w.client.Do(req)
-	if err != nil {
-		return nil, err
-	}
-	page, err := io.ReadAll(answer.Body)
-	if answer.StatusCode != http.StatusOK {
-		err = fmt.Errorf("%s: %s: %s", w.url, answer.Status, tail(page))
-	}
-	return page, errors.Join(err, answer.Body.Close())
 }
