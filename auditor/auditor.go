@@ -48,7 +48,7 @@ func Run(ctx context.Context, a *archive.Archive, opts Options) (report client.A
 	}
 	var audits [policies.MaxStores]client.StoreAudit
 	group, running := errgroup.WithContext(ctx)
-	for _, link := range p.view.Links(opts.Stores & p.view.Reachable) {
+	for _, link := range p.view.Links(opts.Stores.Intersect(p.view.Reachable)) {
 		group.Go(func() error {
 			m, audit := p.view.Member(link.ID), &audits[link.ID]
 			listed, err := p.list(running, m, audit)
@@ -64,7 +64,7 @@ func Run(ctx context.Context, a *archive.Archive, opts Options) (report client.A
 	err = a.DB.View(ctx, func(r *metadb.Reader) {
 		s := a.SurveyIn(r)
 		report.Health, report.Stores = s.Health(r.Totals()), []client.StoreAudit{}
-		for id := range (opts.Stores & s.Known).All() {
+		for id := range opts.Stores.Intersect(s.Known).All() {
 			audit := audits[id]
 			count(s, s.Member(id), &audit)
 			audit.Cold, audit.FalseHashes = r.ColdCopies(id), r.HashesFalsely(id)

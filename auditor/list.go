@@ -109,7 +109,7 @@ func (p *pass) resolve(ctx context.Context, m fleet.Member, suspects []suspect, 
 			switch listed := s.name != ""; {
 			case listed && (!known || b.Object() != s.name):
 				unknown = append(unknown, s.name)
-			case b.Good.Has(m.ID), !listed && (b.Corrupt | b.Unreadable).Has(m.ID):
+			case b.Good.Has(m.ID), !listed && b.Corrupt.Union(b.Unreadable).Has(m.ID):
 				doubted = append(doubted, b)
 			case b.Unsure.Has(m.ID), listed && !b.Present().Has(m.ID):
 				unsure = append(unsure, b)

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -37,7 +38,17 @@ type doomed struct {
 }
 
 // fate has the stores on which a doomed blob is gone, and those where object lock left it untouched.
-type fate struct{ gone, locked atomic.Uint64 }
+type fate struct {
+	mu           sync.Mutex
+	gone, locked policies.Set
+}
+
+// note adds a store to one of the fate's sets.
+func (f *fate) note(set *policies.Set, id policies.StoreID) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	set.Add(id)
+}
 
 // eachBatch goes through a group, with each batch locked for deleting.
 func (p *pass) eachBatch(ctx context.Context, group metadb.GroupID, handle func([]metadb.Blob) error) error {
@@ -81,11 +92,11 @@ func (p *pass) delete(ctx context.Context, blobs []metadb.Blob, judge func(*meta
 				continue
 			}
 			stores, why := judge(tx.Reader, v, b)
-			if held := stores & described(tx.Reader, v, b); held != 0 {
+			if held := stores.Intersect(described(tx.Reader, v, b)); !held.Empty() {
 				p.wait("some blobs are kept for journal entries that wait for `gemsctl approve`")
-				stores &^= held
+				stores = stores.Without(held)
 			}
-			d := doomed{b, stores & p.claimed & v.Reachable &^ v.Paused, why}
+			d := doomed{b, stores.Intersect(p.claimed).Intersect(v.Reachable).Without(v.Paused), why}
 			for id := range d.stores.All() {
 				tx.SetCopy(b.ID, id, metadb.Unsure)
 			}
@@ -105,10 +116,10 @@ func (p *pass) delete(ctx context.Context, blobs []metadb.Blob, judge func(*meta
 	var deleted int64
 	err := p.DB.Update(ctx, func(tx *metadb.Tx) {
 		for i, d := range all {
-			for id := range (policies.Set(fates[i].locked.Load()) & d.Good).All() {
+			for id := range fates[i].locked.Intersect(d.Good).All() {
 				tx.AdoptCopy(d.ID, id, metadb.Good, time.Time{})
 			}
-			for id := range policies.Set(fates[i].gone.Load()).All() {
+			for id := range fates[i].gone.All() {
 				tx.DropCopy(d.ID, id)
 				tx.Log(metadb.Event{Event: client.Event{Actor: client.Caller(ctx), Action: "deleted", Blob: d.Hash, Store: v.Stores[id].Name, Reason: d.why}})
 				if deleted++; !d.Journal {
@@ -127,8 +138,8 @@ func (p *pass) delete(ctx context.Context, blobs []metadb.Blob, judge func(*meta
 // it. Only after a recovery, when the catalog may well be wrong, does such an
 // entry hold anything outside the pools.
 func described(r *metadb.Reader, v *fleet.View, b metadb.Blob) policies.Set {
-	if len(b.Demands) > 0 || v.Volunteered == 0 {
-		return 0
+	if len(b.Demands) > 0 || v.Volunteered.Empty() {
+		return policies.Set{}
 	}
 	switch described, recovered := r.Described(b.Hash); {
 	case recovered:
@@ -136,13 +147,13 @@ func described(r *metadb.Reader, v *fleet.View, b metadb.Blob) policies.Set {
 	case described:
 		return v.Volunteered
 	}
-	return 0
+	return policies.Set{}
 }
 
 // expireRemovals keeps the removals while there are pools. A volunteer that has
 // lapsed may return with any old entry, and only a removal cancels that.
 func (p *pass) expireRemovals(tx *metadb.Tx) {
-	if v := p.Fleet.ViewIn(tx.Reader); len(v.Config.Pools) == 0 && v.Volunteered == 0 {
+	if v := p.Fleet.ViewIn(tx.Reader); len(v.Config.Pools) == 0 && v.Volunteered.Empty() {
 		tx.ExpireRemovals()
 	}
 }
@@ -159,13 +170,16 @@ func (p *pass) deleteOn(ctx context.Context, m fleet.Member, all []doomed, fates
 	deletes.SetLimit(m.Link.Transfers)
 	var down atomic.Bool
 	for i, d := range all {
+		if !d.stores.Has(m.ID) {
+			continue
+		}
 		deletes.Go(func() error {
-			if !d.stores.Has(m.ID) || down.Load() {
+			if down.Load() {
 				return nil
 			}
 			err := m.Link.Delete(ctx, d.Object())
 			if went[i] = err == nil; errors.Is(err, store.ErrLocked) {
-				fates[i].locked.Or(uint64(policies.Only(m.ID)))
+				fates[i].note(&fates[i].locked, m.ID)
 				p.wait("%s keeps some copies under object lock; a later gc deletes them once the lock ends", m.Name)
 			} else if err != nil && ctx.Err() == nil {
 				p.wait("%s would not delete a blob: %v", m.Name, err)
@@ -178,7 +192,7 @@ func (p *pass) deleteOn(ctx context.Context, m fleet.Member, all []doomed, fates
 	if p.Fleet.Confirm(ctx, m.Link) {
 		for i := range all {
 			if went[i] {
-				fates[i].gone.Or(uint64(policies.Only(m.ID)))
+				fates[i].note(&fates[i].gone, m.ID)
 			}
 		}
 	}
@@ -198,7 +212,7 @@ func (p *pass) sweep(ctx context.Context) error {
 	complete := completeStores(s)
 	for _, journal := range []bool{false, true} {
 		for _, g := range s.Groups {
-			if len(g.Demands) > 0 || g.Journal != journal || p.MovesOnly && g.Present()&s.Draining == 0 {
+			if len(g.Demands) > 0 || g.Journal != journal || p.MovesOnly && !g.Present().Overlaps(s.Draining) {
 				continue
 			}
 			if err := p.eachBatch(ctx, g.ID, func(blobs []metadb.Blob) error {
@@ -221,13 +235,13 @@ func (p *pass) sweep(ctx context.Context) error {
 func (p *pass) unneeded(r *metadb.Reader, v *fleet.View, b metadb.Blob, complete policies.Set) (policies.Set, string) {
 	stores := b.Present()
 	if p.MovesOnly || p.Scheduled && !b.Journal && !b.Staged.IsZero() && v.Now.Sub(b.Staged) < keepStaged {
-		stores &= v.Draining
+		stores = stores.Intersect(v.Draining)
 	}
 	switch {
 	case len(b.Demands) > 0 || b.Journal && !r.IsReplaced(b.ID):
-		return 0, ""
+		return policies.Set{}, ""
 	case b.Journal:
-		return stores & complete, "no data: it is a journal entry that a later one replaces"
+		return stores.Intersect(complete), "no data: it is a journal entry that a later one replaces"
 	case !b.Staged.IsZero():
 		return stores, "the put that wrote it did not finish"
 	}
@@ -238,14 +252,14 @@ func (p *pass) unneeded(r *metadb.Reader, v *fleet.View, b metadb.Blob, complete
 // Only they can do without the entries that were replaced. A draining store
 // counts once a trusted one is complete, and so does one that has no inodes for more.
 func completeStores(s *archive.Survey) policies.Set {
-	complete := s.Reachable &^ s.Draining
+	complete := s.Reachable.Without(s.Draining)
 	for _, g := range s.Groups {
 		if g.Journal && len(g.Demands) > 0 {
-			complete &^= s.Permitted(g.Holding) &^ g.Good
+			complete = complete.Without(s.Permitted(g.Holding).Without(g.Good))
 		}
 	}
-	if complete&^s.Volunteered != 0 || complete != 0 && s.Trusted() == 0 {
-		complete |= s.Draining | s.Exhausted
+	if !complete.Without(s.Volunteered).Empty() || !complete.Empty() && s.Trusted().Empty() {
+		complete = complete.Union(s.Draining.Union(s.Exhausted))
 	}
 	return complete
 }
@@ -257,7 +271,7 @@ func (p *pass) clearUploads(ctx context.Context) error {
 		return err
 	}
 	var stores errgroup.Group
-	for _, link := range v.Links(p.claimed & v.Reachable) {
+	for _, link := range v.Links(p.claimed.Intersect(v.Reachable)) {
 		stores.Go(func() error {
 			var partial []string
 			list := func(before time.Time) {

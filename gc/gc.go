@@ -137,18 +137,18 @@ var errNoClaim = errors.New("nothing is deleted, because no store would take thi
 
 // claim makes sure that the claim is fresh, and that no other controller has come.
 func (p *pass) claim(ctx context.Context) error {
-	if p.claimed != 0 && p.Now().Sub(p.claimedAt) < archive.ClaimLife/10 {
+	if !p.claimed.Empty() && p.Now().Sub(p.claimedAt) < archive.ClaimLife/10 {
 		return nil
 	}
 	v, err := p.Fleet.View(ctx)
-	if err == nil && p.claimed != 0 {
+	if err == nil && !p.claimed.Empty() {
 		err = cmp.Or(p.CheckJournal(ctx, v), p.guard(ctx, v))
 	}
 	if err != nil {
 		return err
 	}
 	p.claimedAt = p.Now()
-	if p.claimed, err = p.Claim(ctx, v); err == nil && p.claimed == 0 {
+	if p.claimed, err = p.Claim(ctx, v); err == nil && p.claimed.Empty() {
 		err = errNoClaim
 	}
 	return err
@@ -203,7 +203,7 @@ func (p *pass) packsToRewrite(r *metadb.Reader) []metadb.Blob {
 	slices.SortFunc(packs, func(a, b metadb.Blob) int { return cmp.Compare(a.ID, b.ID) })
 	packs = slices.CompactFunc(packs, func(a, b metadb.Blob) bool { return a.ID == b.ID })
 	// One with no good copy is the replicator's to salvage.
-	return slices.DeleteFunc(packs, func(b metadb.Blob) bool { return b.Good&s.Reachable == 0 })
+	return slices.DeleteFunc(packs, func(b metadb.Blob) bool { return !b.Good.Overlaps(s.Reachable) })
 }
 
 func (p *pass) compact(ctx context.Context) error {

@@ -43,7 +43,7 @@ func stuck(s *archive.Survey, g metadb.Group) bool {
 			return false
 		}
 	}
-	return g.Leaving != 0
+	return !g.Leaving.Empty()
 }
 
 // Squeezed is the stores that are too full and have irreplaceable data with
@@ -55,7 +55,7 @@ func Squeezed(s *archive.Survey) (stores policies.Set, excess int64) {
 				len(destinations(s, metadb.Blob{Holding: g.Holding, Size: g.MeanSize()}, id)) == 0
 		}
 		if over := excessOn(s, id); s.Stores[id].Fullness(0) > policies.ShedAbove && over > 0 && slices.ContainsFunc(s.Groups, cornered) {
-			stores, excess = stores|policies.Only(id), excess+over
+			stores, excess = stores.With(id), excess+over
 		}
 	}
 	return stores, excess
@@ -94,7 +94,7 @@ func movable(r *metadb.Reader, s *archive.Survey, id policies.StoreID) []metadb.
 	var blobs []metadb.Blob
 	rank := map[metadb.GroupID]int{}
 	for _, g := range s.Groups {
-		if g.Journal || len(g.Demands) == 0 || !(g.Good &^ g.Leaving).Has(id) {
+		if g.Journal || len(g.Demands) == 0 || !g.Good.Without(g.Leaving).Has(id) {
 			continue
 		}
 		blobs = append(blobs, r.LargestIn(g.ID, markLimit)...)
@@ -110,7 +110,7 @@ func movable(r *metadb.Reader, s *archive.Survey, id policies.StoreID) []metadb.
 
 // destinations is where a blob would be copied if it had to leave a store.
 func destinations(s *archive.Survey, b metadb.Blob, from policies.StoreID) []policies.StoreID {
-	b.Leaving |= policies.Only(from)
+	b.Leaving.Add(from)
 	return s.Targets(policies.Placement{Holding: b.Holding, Size: b.Size})
 }
 
@@ -134,7 +134,7 @@ func Rebalance(ctx context.Context, a *archive.Archive, dryRun bool) (report cli
 			b := queues[from][0]
 			queues[from] = queues[from][1:]
 			to := destinations(s, b, from)
-			if moved[b.ID] || b.Leaving != 0 || len(to) != 1 || !s.Satisfied(b.Holding, s.Staying(b.Holding)) ||
+			if moved[b.ID] || !b.Leaving.Empty() || len(to) != 1 || !s.Satisfied(b.Holding, s.Staying(b.Holding)) ||
 				s.Stores[to[0]].Priced || s.Load(to[0], b.Size) >= s.Load(from, 0) || s.Load(to[0], 0) >= s.Load(from, -b.Size) {
 				continue
 			}

@@ -9,7 +9,7 @@ import (
 // preview fills in the report with what a pass would do.
 func (p *pass) preview(r *metadb.Reader) {
 	s, expiry := p.SurveyIn(r), p.Expiry()
-	within := s.Reachable &^ s.Paused
+	within := s.Reachable.Without(s.Paused)
 	p.report.ExpiredFiles = r.CountExpired(expiry)
 	plan := p.planTrim(s)
 	p.report.TrimmedCopies, p.report.FreedBytes = plan.total.copies, plan.total.bytes
@@ -18,8 +18,8 @@ func (p *pass) preview(r *metadb.Reader) {
 		if needed < o.Size || s.Mixed(g.Holding) {
 			// The blob goes as a whole, before any of its copies would be trimmed.
 			surplus := plan.victims(s.Trim(g.Holding, g.MeanSize()))
-			stores := g.Present() & within &^ surplus
-			p.report.DeletedCopies += o.Blobs * int64((stores | surplus).Len())
+			stores := g.Present().Intersect(within).Without(surplus)
+			p.report.DeletedCopies += o.Blobs * int64(stores.Union(surplus).Len())
 			p.report.TrimmedCopies -= o.Blobs * int64(surplus.Len())
 			p.report.FreedBytes += (o.Size - needed) * int64(stores.Len())
 			if needed > 0 {
@@ -28,7 +28,7 @@ func (p *pass) preview(r *metadb.Reader) {
 		}
 	}
 	for _, g := range s.Groups {
-		if stores := int64((g.Present() & within).Len()); len(g.Demands) == 0 && !g.Journal {
+		if stores := int64(g.Present().Intersect(within).Len()); len(g.Demands) == 0 && !g.Journal {
 			p.report.DeletedCopies += g.Blobs * stores
 			p.report.FreedBytes += g.Bytes * stores
 		}
@@ -46,7 +46,7 @@ func (p *pass) noteLeftovers(r *metadb.Reader) {
 		var left volume
 		for _, g := range s.Groups {
 			if len(g.Demands) == 0 {
-				left.add(g, g.Present()&policies.Only(m.ID))
+				left.add(g, g.Present().Intersect(policies.Only(m.ID)))
 			}
 		}
 		switch state, _ := s.State(m); {

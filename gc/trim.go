@@ -38,7 +38,7 @@ func (p *pass) planTrim(s *archive.Survey) trimPlan {
 	for _, g := range s.Groups {
 		if len(g.Demands) > 0 && !g.Journal {
 			t := s.Trim(g.Holding, g.MeanSize())
-			live.add(g, g.Good&^(g.Spare&t.All()))
+			live.add(g, g.Good.Without(g.Spare.Intersect(t.All())))
 			surplus.add(g, t.Surplus)
 		}
 	}
@@ -53,7 +53,7 @@ func (p *pass) planTrim(s *archive.Survey) trimPlan {
 	byReason := map[string]*volume{}
 	for _, g := range s.Groups {
 		t := s.Trim(g.Holding, g.MeanSize())
-		if victims := plan.victims(t); victims != 0 {
+		if victims := plan.victims(t); !victims.Empty() {
 			plan.groups = append(plan.groups, g)
 			if !g.Journal {
 				plan.total.add(g, victims)
@@ -76,10 +76,10 @@ func (p *pass) planTrim(s *archive.Survey) trimPlan {
 
 func (plan trimPlan) victims(t policies.Trim) policies.Set {
 	if !plan.surplus {
-		t.Surplus = 0
+		t.Surplus = policies.Set{}
 	}
 	if !plan.spare {
-		t.Spare = 0
+		t.Spare = policies.Set{}
 	}
 	return t.All()
 }
@@ -122,13 +122,13 @@ func (p *pass) trim(ctx context.Context) error {
 			trimmed, err := p.delete(ctx, blobs, func(_ *metadb.Reader, v *fleet.View, b metadb.Blob) (policies.Set, string) {
 				t := v.Trim(b.Holding, b.Size)
 				for id := range plan.victims(t).All() {
-					if t.Keep&^proven[b.ID] == 0 {
+					if t.Keep.Without(proven[b.ID]).Empty() {
 						done += b.Size * int64(plan.victims(t).Len())
 						return plan.victims(t), why(v, b.Holding, t, id)
 					}
 					p.wait("some copies were not trimmed, because those that would remain could not all be reread")
 				}
-				return 0, ""
+				return policies.Set{}, ""
 			})
 			if !g.Journal {
 				p.report.TrimmedCopies += trimmed
@@ -149,10 +149,10 @@ func (p *pass) reread(ctx context.Context, blobs []metadb.Blob) (map[metadb.Blob
 		return nil, err
 	}
 	return p.Prove(ctx, v, blobs, func(b metadb.Blob) policies.Set {
-		if t := v.Trim(b.Holding, b.Size); t.All() != 0 {
+		if t := v.Trim(b.Holding, b.Size); !t.All().Empty() {
 			return t.Keep
 		}
-		return 0
+		return policies.Set{}
 	})
 }
 
@@ -160,7 +160,7 @@ func (p *pass) reread(ctx context.Context, blobs []metadb.Blob) (map[metadb.Blob
 func HasMoves(s *archive.Survey) bool {
 	for _, g := range s.Groups {
 		t := s.Trim(g.Holding, g.MeanSize())
-		if t.Moved|t.Shed != 0 || len(g.Demands) == 0 && g.Present()&s.Draining&s.Reachable != 0 {
+		if !t.Moved.Union(t.Shed).Empty() || len(g.Demands) == 0 && g.Present().Intersect(s.Draining).Overlaps(s.Reachable) {
 			return true
 		}
 	}

@@ -33,7 +33,8 @@ func (tx *Tx) Apply(name journal.Name, size int64, e *journal.Entry) {
 		tx.ChangeFacts(func(f *Facts) {
 			f.LastFile = slices.Max(append(ids, f.LastFile))
 			if e.Setup != nil && (f.SetupEntry == 0 || a.beats(f.SetupEntry)) {
-				f.Setup, f.SetupEntry = e.Setup, a.entry.ID
+				f.SetupEntry = a.entry.ID
+				tx.exec(`REPLACE INTO setup VALUES (1, ?)`, tx.encode(e.Setup))
 			}
 			if e.Unknown != "" {
 				f.UnknownRecord = e.Unknown

@@ -100,7 +100,7 @@ func (tx *Tx) Stage(hash blob.Hash, size int64, rules ...string) Blob {
 // DropBlob forgets a blob that nothing needs, once no store may have it.
 func (tx *Tx) DropBlob(id BlobID) {
 	tx.settle()
-	if b, ok := tx.Blob(id); ok && len(b.Demands) == 0 && b.Present() == 0 {
+	if b, ok := tx.Blob(id); ok && len(b.Demands) == 0 && b.Present().Empty() {
 		tx.exec(`DELETE FROM blobs WHERE id = ?1 AND NOT EXISTS (SELECT 1 FROM entries WHERE blob = ?1 AND state != 'replaced')`, id)
 		tx.exec(`DELETE FROM groups WHERE id = ? AND blobs = 0`, b.Group)
 	}

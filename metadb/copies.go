@@ -73,7 +73,7 @@ func (tx *Tx) IntendCopy(id BlobID, store policies.StoreID) {
 
 // IntendSpare is IntendCopy for a reader's sake. A copy that replaces one of the rule's is not spare.
 func (tx *Tx) IntendSpare(b Blob, store policies.StoreID) {
-	if tx.IntendCopy(b.ID, store); !((b.Present() | b.Missing) &^ b.Spare).Has(store) {
+	if tx.IntendCopy(b.ID, store); !b.Present().Union(b.Missing).Without(b.Spare).Has(store) {
 		tx.exec(`UPDATE copies SET spare = 1 WHERE blob = ? AND store = ?`, b.ID, store)
 	}
 }

@@ -17,8 +17,8 @@ type Facts struct {
 	Last     journal.Version `json:"last"`
 	LastFile client.FileID   `json:"last_file"`
 
-	Setup      *journal.Setup `json:"setup,omitzero"`
-	SetupEntry BlobID         `json:"setup_entry,omitzero"`
+	// SetupEntry is the entry that the Setup came from.
+	SetupEntry BlobID `json:"setup_entry,omitzero"`
 	// Forgotten holds the ids of stores that were given up or replaced.
 	Forgotten []string `json:"forgotten,omitempty"`
 	// Seals is as in journal.Setup.
@@ -69,6 +69,11 @@ func (r *Reader) Facts() Facts { return decode[Facts](r, scalar[string](r, `SELE
 // Seals is Facts().Seals, without decoding the rest.
 func (r *Reader) Seals() map[string]string {
 	return decode[map[string]string](r, scalar[string](r, `SELECT coalesce(json_extract(CAST(value AS TEXT), '$.seals'), '{}') FROM facts`))
+}
+
+// Setup returns the journal's latest setup, or nil. It grows with the stores, so it is kept apart from the facts.
+func (r *Reader) Setup() *journal.Setup {
+	return decode[*journal.Setup](r, scalar[string](r, `SELECT value FROM setup`))
 }
 
 // ChangeFacts edits the facts.

@@ -172,7 +172,7 @@ func recountBlobs(t *testing.T, r *Reader) {
 		groups[b.Group] = tally{groups[b.Group].files + 1, groups[b.Group].bytes + b.Size}
 		sets := map[CopyState]policies.Set{}
 		for _, c := range r.Copies(b.ID) {
-			if sets[c.State] |= policies.Only(c.Store); c.State != Missing {
+			if sets[c.State] = sets[c.State].With(c.Store); c.State != Missing {
 				used[c.Store] += b.Size
 			}
 		}

@@ -129,12 +129,12 @@ func (tx *Tx) regroup(id BlobID, filesChanged bool) bool {
 	}
 	sets := map[CopyState]*policies.Set{Good: &h.Good, Missing: &h.Missing, Corrupt: &h.Corrupt, Unreadable: &h.Unreadable, Unsure: &h.Unsure}
 	for _, c := range tx.Copies(id) {
-		*sets[c.State] |= policies.Only(c.Store)
+		sets[c.State].Add(c.Store)
 		if c.Leaving {
-			h.Leaving |= policies.Only(c.Store)
+			h.Leaving.Add(c.Store)
 		}
 		if c.Spare {
-			h.Spare |= policies.Only(c.Store)
+			h.Spare.Add(c.Store)
 		}
 	}
 	holding := tx.encode(h)

@@ -64,12 +64,17 @@ func (s Store) Address() netip.AddrPort {
 }
 
 // Stores lists the stores that have not been forgotten.
-func (r *Reader) Stores() []Store {
+func (r *Reader) Stores() []Store { return r.stores(`true`) }
+
+// Store finds a store by id.
+func (r *Reader) Store(id policies.StoreID) (Store, bool) { return firstOf(r.stores(`id = ?`, id)) }
+
+func (r *Reader) stores(where string, args ...any) []Store {
 	var stores []Store
 	var id policies.StoreID
 	var used, files, sent int64
 	var state string
-	r.each(`SELECT id, used, files, blobs_sent, state FROM stores ORDER BY id`, nil, func() {
+	r.each(`SELECT id, used, files, blobs_sent, state FROM stores WHERE `+where+` ORDER BY id`, args, func() {
 		s := decode[Store](r, state)
 		s.ID, s.Used, s.Files, s.BlobsSent = id, used, files, sent
 		stores = append(stores, s)
@@ -81,11 +86,8 @@ func (r *Reader) Stores() []Store {
 // there is none.
 func (tx *Tx) AddStore(s Store) (policies.StoreID, bool) {
 	s.History.Since = tx.now
-	free := ^policies.Set(0)
-	for _, other := range tx.Stores() {
-		free &^= policies.Only(other.ID)
-	}
-	for id := range free.All() {
+	taken := policies.SetOf(column[policies.StoreID](tx.Reader, `SELECT id FROM stores`)...)
+	for id := range policies.Below(policies.MaxStores).Without(taken).All() {
 		tx.exec(`INSERT INTO stores (id, state) VALUES (?, ?)`, id, tx.encode(s))
 		return id, true
 	}
@@ -94,11 +96,9 @@ func (tx *Tx) AddStore(s Store) (policies.StoreID, bool) {
 
 // ChangeStore edits a store, if it is still known.
 func (tx *Tx) ChangeStore(id policies.StoreID, change func(*Store)) {
-	for _, s := range tx.Stores() {
-		if s.ID == id {
-			change(&s)
-			tx.exec(`UPDATE stores SET state = ? WHERE id = ?`, tx.encode(s), id)
-		}
+	if s, known := tx.Store(id); known {
+		change(&s)
+		tx.exec(`UPDATE stores SET state = ? WHERE id = ?`, tx.encode(s), id)
 	}
 }
 

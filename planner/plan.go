@@ -133,8 +133,8 @@ func (b *builder) build(all []metadb.Record) {
 			file.Reuse = max(reads[n.ID], b.Config.Plan.Reuse)
 		}
 		file.Bytes, file.Keep = b.price(size, stores, b.Need(n.Demand()).Copies)
-		if file.Frees = file.Bytes; b.Pressed != 0 {
-			file.Frees = size * int64((stores & b.Pressed).Len())
+		if file.Frees = file.Bytes; !b.Pressed.Empty() {
+			file.Frees = size * int64(stores.Intersect(b.Pressed).Len())
 		}
 		b.plan.graph.Files = append(b.plan.graph.Files, file)
 	}
@@ -150,7 +150,7 @@ func (b *builder) storesOf(n *node) policies.Set {
 	home, known := b.homes[n.Demand()]
 	if !known {
 		for _, id := range b.Targets(policies.Placement{Holding: policies.Holding{Demands: []policies.Demand{n.Demand()}}}) {
-			home |= policies.Only(id)
+			home.Add(id)
 		}
 		b.homes[n.Demand()] = home
 	}
@@ -171,7 +171,7 @@ func (b *builder) hasRoom(stores policies.Set, n *node) bool {
 // mean price of these stores.
 func (b *builder) price(size int64, stores policies.Set, copies int) (bytes int64, cost float64) {
 	each := b.Config.Plan.Prices.Storage
-	if stores != 0 {
+	if !stores.Empty() {
 		var sum float64
 		for id := range stores.All() {
 			sum += cmp.Or(b.Member(id).Config.Price.Storage, each)

@@ -36,7 +36,7 @@ type Holding struct {
 }
 
 // Present is every store that may have bytes under the blob's name.
-func (h Holding) Present() Set { return h.Good | h.Corrupt | h.Unreadable | h.Unsure }
+func (h Holding) Present() Set { return h.Good.Union(h.Corrupt).Union(h.Unreadable).Union(h.Unsure) }
 
 // Needs resolves every demand of a holding.
 func (w *World) Needs(h Holding) []Need {
@@ -48,7 +48,7 @@ func (w *World) Needs(h Holding) []Need {
 			if d.Rule == "" {
 				allowed = w.inUse()
 			}
-			all := max((allowed &^ w.Draining).Len(), 1)
+			all := max(allowed.Without(w.Draining).Len(), 1)
 			needs[i] = Need{Copies: all, MinCopies: all, Allowed: allowed, Value: 1, PoolOnly: true}
 		}
 	}
@@ -59,10 +59,10 @@ func (w *World) Needs(h Holding) []Need {
 func (w *World) Permitted(h Holding) Set {
 	var permitted Set
 	for _, need := range w.Needs(h) {
-		permitted |= need.Allowed
+		permitted = permitted.Union(need.Allowed)
 	}
 	for _, rule := range h.Fence {
-		permitted &= w.Need(Demand{Rule: rule}).Allowed
+		permitted = permitted.Intersect(w.Need(Demand{Rule: rule}).Allowed)
 	}
 	return permitted
 }
@@ -80,21 +80,23 @@ func (w *World) Satisfied(h Holding, holders Set) bool {
 }
 
 // Staying is the good copies in reach that are not on their way out.
-func (w *World) Staying(h Holding) Set { return h.Good & w.Reachable &^ (h.Leaving | w.Draining) }
+func (w *World) Staying(h Holding) Set {
+	return h.Good.Intersect(w.Reachable).Without(h.Leaving.Union(w.Draining))
+}
 
 // Ageing is the copies that have to be replaced before their store purges them.
-func (w *World) Ageing(h Holding) Set { return h.Leaving & w.Scratch }
+func (w *World) Ageing(h Holding) Set { return h.Leaving.Intersect(w.Scratch) }
 
 // Awaited is the copies out of reach that are not replaced yet: those on paused
 // stores, and those within their grace unless the blob has lost two copies.
 // A copy on a store that is away as usual is not lost.
 func (w *World) Awaited(h Holding) Set {
 	awaited := w.Paused
-	left := h.Good & (w.Reachable | w.Habitual&w.InGrace)
-	if !h.Boosted && !slices.ContainsFunc(w.Needs(h), func(need Need) bool { return need.Copies-(left&need.Allowed).Len() >= 2 }) {
-		awaited |= w.InGrace
+	left := h.Good.Intersect(w.Reachable.Union(w.Habitual.Intersect(w.InGrace)))
+	if !h.Boosted && !slices.ContainsFunc(w.Needs(h), func(need Need) bool { return need.Copies-left.Intersect(need.Allowed).Len() >= 2 }) {
+		awaited = awaited.Union(w.InGrace)
 	}
-	return h.Good & awaited &^ (w.Reachable | w.Draining)
+	return h.Good.Intersect(awaited).Without(w.Reachable.Union(w.Draining))
 }
 
 // Placement is a request for more copies of a blob.
@@ -109,58 +111,58 @@ type Placement struct {
 
 // Targets lists the stores that should get a copy next, most useful first.
 func (w *World) Targets(p Placement) []StoreID {
-	open := w.Writable() & w.Permitted(p.Holding) &^ (p.Good | p.Avoid)
+	open := w.Writable().Intersect(w.Permitted(p.Holding)).Without(p.Good.Union(p.Avoid))
 	if p.Journal {
 		// Data leaves headroom for entries, so they are offered whatever the room.
-		return slices.Collect((open &^ (w.Exhausted &^ p.Present())).All())
+		return slices.Collect(open.Without(w.Exhausted.Without(p.Present())).All())
 	}
-	open &^= w.Crowded &^ p.Present()
+	open = open.Without(w.Crowded.Without(p.Present()))
 	var targets []StoreID
 	// Where a reader happened to run must not decide where the rule's copies lie.
-	holders := (w.Staying(p.Holding) | w.Awaited(p.Holding)) &^ p.Spare
+	holders := w.Staying(p.Holding).Union(w.Awaited(p.Holding)).Without(p.Spare)
 	for _, need := range w.Needs(p.Holding) {
 		for !w.Meets(need, holders) {
-			id, ok := w.next(p, need, holders, open&need.Allowed&^holders)
+			id, ok := w.next(p, need, holders, open.Intersect(need.Allowed).Without(holders))
 			if !ok {
 				break
 			}
-			holders |= Only(id)
+			holders.Add(id)
 			targets = append(targets, id)
 		}
 	}
 	// A corrupt copy is overwritten even if it is not needed, so that none lingers.
-	return slices.AppendSeq(targets, (p.Corrupt & open &^ holders).All())
+	return slices.AppendSeq(targets, p.Corrupt.Intersect(open).Without(holders).All())
 }
 
 // next chooses the store for one more copy towards a need that is not met.
 func (w *World) next(p Placement, need Need, holders, open Set) (StoreID, bool) {
-	leaving := p.Good & p.Leaving & w.Reachable
-	lasting := leaving &^ w.Scratch
+	leaving := p.Good.Intersect(p.Leaving).Intersect(w.Reachable)
+	lasting := leaving.Without(w.Scratch)
 	// A move that only makes room never goes to scratch, and none goes where it
 	// would have to leave again at once.
-	if w.Meets(need, holders|lasting) {
-		open &^= w.Scratch
-	} else if w.Meets(need, holders|leaving) {
-		open &^= w.Expiring
+	if w.Meets(need, holders.Union(lasting)) {
+		open = open.Without(w.Scratch)
+	} else if w.Meets(need, holders.Union(leaving)) {
+		open = open.Without(w.Expiring)
 	}
 	// Copies that are leaving still protect the data, so replacing them is optional.
-	optional := w.Meets(need.Reduced(), holders|lasting)
+	optional := w.Meets(need.Reduced(), holders.Union(lasting))
 	// A copy at a named site counts towards the rule too, so those come first.
 	if need.At != "" {
-		if id, ok := w.best(p, need, holders, open&w.unserved(need, holders), optional); ok {
+		if id, ok := w.best(p, need, holders, open.Intersect(w.unserved(need, holders)), optional); ok {
 			return id, true
 		}
 		if need.At = ""; w.Meets(need, holders) {
 			return 0, false
 		}
-		optional = w.Meets(need.Reduced(), holders|lasting)
+		optional = w.Meets(need.Reduced(), holders.Union(lasting))
 	}
 	if !w.Anchored(need, holders) {
-		if id, ok := w.best(p, need, holders, open&^w.Volunteered, optional); ok {
+		if id, ok := w.best(p, need, holders, open.Without(w.Volunteered), optional); ok {
 			return id, true
 		}
 		// New data never starts out in a pool alone. What exists is still copied there.
-		if need.PoolOnly = true; p.Present()&^p.Unsure == 0 || w.Meets(need, holders) {
+		if need.PoolOnly = true; p.Present().Without(p.Unsure).Empty() || w.Meets(need, holders) {
 			return 0, false
 		}
 	}
@@ -168,17 +170,18 @@ func (w *World) next(p Placement, need Need, holders, open Set) (StoreID, bool) 
 }
 
 func (w *World) best(p Placement, need Need, holders, open Set, optional bool) (best StoreID, found bool) {
-	holders &= need.Allowed
+	holders = holders.Intersect(need.Allowed)
 	onlySitesLack := holders.Len() >= need.Copies && w.Anchored(need, holders)
 	var taken Set
 	for id := range holders.All() {
-		taken |= w.SiteOf(id)
+		taken = taken.Union(w.SiteOf(id))
 	}
-	short, home := w.Sites(holders) < need.Sites, p.Present()|p.Missing
+	short, home := w.Sites(holders) < need.Sites, p.Present().Union(p.Missing)
+	present, largest := p.Present(), w.largestLimit()
 	var bestKey [8]float64
 	for id := range open.All() {
 		s, size := w.Stores[id], p.Size
-		if p.Present().Has(id) {
+		if present.Has(id) {
 			size = 0
 		}
 		if size > s.Room() || optional && s.Fullness(size) > FillTo || onlySitesLack && taken.Has(id) {
@@ -186,7 +189,7 @@ func (w *World) best(p Placement, need Need, holders, open Set, optional bool) (
 		}
 		key := [...]float64{
 			against(short && taken.Has(id)), against(w.Scratch.Has(id)), against(!home.Has(id)), against(!p.Prefer.Has(id)),
-			against(taken.Has(id)), against(s.Priced), float64(s.trust()), w.Load(id, 0),
+			against(taken.Has(id)), against(s.Priced), float64(s.trust()), s.load(0, largest),
 		}
 		if !found || slices.Compare(key[:], bestKey[:]) < 0 {
 			best, bestKey, found = id, key, true

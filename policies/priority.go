@@ -100,17 +100,17 @@ func decibels(factor float64) float64 { return 10 * math.Log10(max(factor, 1e-30
 
 // Score ranks one Problem.
 func (w *World) Score(r Ranking, p Problem) Score {
-	good, days := p.Good&w.Reachable, max(p.Age.Hours(), 0)/24
+	good, days := p.Good.Intersect(w.Reachable), max(p.Age.Hours(), 0)/24
 	s := Score{Copies: good.Len(), Terms: make([]Term, 0, 6)}
 	// Replacing a copy that is going to be purged is a repair, and not a chore.
-	good &^= w.Ageing(p.Holding)
-	s.Chore = good != 0 && w.Satisfied(p.Holding, good)
+	good = good.Without(w.Ageing(p.Holding))
+	s.Chore = !good.Empty() && w.Satisfied(p.Holding, good)
 	var wanted, missing int
 	var cost float64
 	for _, need := range w.Needs(p.Holding) {
 		if !w.Meets(need, good) {
 			wanted, cost = max(wanted, need.Copies), max(cost, need.Cost())
-			missing = max(missing, need.Copies-(good&need.Allowed).Len(), 1)
+			missing = max(missing, need.Copies-good.Intersect(need.Allowed).Len(), 1)
 		}
 	}
 	if p.Journal {
@@ -145,9 +145,9 @@ func (w *World) Score(r Ranking, p Problem) Score {
 // file costs, times the drop in its chance of loss that one more copy brings,
 // over its size.
 func (w *World) scoreRisk(s *Score, p Problem, cost float64) {
-	holders := p.Good & (w.Reachable | w.Habitual) &^ w.Ageing(p.Holding)
-	before, after := w.ChanceOfLoss(holders, Year), w.ChanceOfLoss(holders|p.Target, Year)
-	if p.Target == 0 {
+	holders := p.Good.Intersect(w.Reachable.Union(w.Habitual)).Without(w.Ageing(p.Holding))
+	before, after := w.ChanceOfLoss(holders, Year), w.ChanceOfLoss(holders.Union(p.Target), Year)
+	if p.Target.Empty() {
 		after = before * PriorHazard
 	}
 	s.add("base", riskBase, "ten points are a factor of ten")

@@ -19,7 +19,7 @@ var byRisk = policies.Ranking{Order: policies.ByRisk}
 
 // sixStores are alike and on sites of their own, and every rule wants four copies.
 func sixStores() *policies.World {
-	w := &policies.World{Known: 0b111111, Reachable: 0b111111, Rules: policies.Rules{
+	w := &policies.World{Known: policies.Below(6), Reachable: policies.Below(6), Rules: policies.Rules{
 		{Name: "raw", Copies: 4}, {Name: "derived", Copies: 4, Derivable: true}, {Name: "precious", Copies: 4, Value: 100},
 	}}
 	for id := range w.Known.All() {
@@ -30,7 +30,7 @@ func sixStores() *policies.World {
 
 // problem has its copies on the first stores, and would get one on the last.
 func problem(rule string, copies int, size int64, age time.Duration) policies.Problem {
-	holding := policies.Holding{Demands: []policies.Demand{{Rule: rule}}, Good: 1<<copies - 1}
+	holding := policies.Holding{Demands: []policies.Demand{{Rule: rule}}, Good: policies.Below(copies)}
 	return policies.Problem{Holding: holding, FileSize: size, Age: age, Target: policies.Only(5)}
 }
 
@@ -131,7 +131,7 @@ func TestNothingStarves(t *testing.T) {
 		rapid.Check(t, func(t *rapid.T) {
 			old := drawProblem(t, "derived", 0)
 			if old.Age = 3 * policies.Year; rapid.Bool().Draw(t, "chore") {
-				old.Good = 0b1111
+				old.Good = policies.Below(4)
 			}
 			fresh, waiting, floors := w.Score(r, drawProblem(t, "precious", 0)), w.Score(r, old), policies.Floors{}
 			floors.Note(fresh)

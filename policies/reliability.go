@@ -2,7 +2,6 @@ package policies
 
 import (
 	"math"
-	"math/bits"
 	"slices"
 	"time"
 )
@@ -79,12 +78,15 @@ func (s Store) trust() (class int) {
 func (w *World) ChanceOfLoss(holders Set, within time.Duration) float64 {
 	years, chance := float64(within)/float64(Year), 1.0
 	site := -math.Expm1(-SiteHazard * years)
-	for holders != 0 {
-		together, alone := holders&w.SiteOf(StoreID(bits.TrailingZeros64(uint64(holders)))), 1.0
+	for first := range holders.All() {
+		if !holders.Has(first) {
+			continue // its site has been counted
+		}
+		together, alone := w.beside(first, holders), 1.0
 		for id := range together.All() {
 			alone *= -math.Expm1(-w.Stores[id].Hazard * years)
 		}
-		chance, holders = chance*(site+(1-site)*alone), holders&^together
+		chance, holders = chance*(site+(1-site)*alone), holders.Without(together)
 	}
 	return chance
 }

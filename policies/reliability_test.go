@@ -45,8 +45,8 @@ func TestEachCopyLowersTheChanceOfLossButNotBelowItsSites(t *testing.T) {
 		for id := range w.Known.All() {
 			w.Stores[id].Site, w.Stores[id].Hazard = rapid.SampledFrom([]string{"a", "b", "c"}).Draw(t, "site"), rapid.Float64Range(0.01, 2).Draw(t, "hazard")
 		}
-		holders := policies.Set(rapid.IntRange(0, 0b11111).Draw(t, "holders"))
-		before, after := w.ChanceOfLoss(holders, policies.Year), w.ChanceOfLoss(holders|policies.Only(5), policies.Year)
+		holders := drawSet(t, "holders", policies.Below(5))
+		before, after := w.ChanceOfLoss(holders, policies.Year), w.ChanceOfLoss(holders.With(5), policies.Year)
 		if after >= before || before > 1 || w.Sites(holders) == 1 && before < 0.99*policies.SiteHazard {
 			t.Fatalf("the chance goes from %g to %g", before, after)
 		}

@@ -26,7 +26,7 @@ func (l SiteList) All() iter.Seq[string] {
 func (w *World) AtSite(site string) (stores Set) {
 	for id := range w.Known.All() {
 		if w.Stores[id].Site == site {
-			stores |= Only(id)
+			stores.Add(id)
 		}
 	}
 	return stores
@@ -36,11 +36,11 @@ func (w *World) AtSite(site string) (stores Set) {
 // copy. A site that the rule no longer allows has none, and so asks for nothing.
 func (w *World) unserved(need Need, holders Set) (stores Set) {
 	if need.At == "" {
-		return 0
+		return Set{}
 	}
 	for site := range need.At.All() {
-		if there := w.AtSite(site) & need.Allowed; there&holders == 0 {
-			stores |= there
+		if there := w.AtSite(site).Intersect(need.Allowed); !there.Overlaps(holders) {
+			stores = stores.Union(there)
 		}
 	}
 	return stores

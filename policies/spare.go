@@ -9,7 +9,7 @@ const (
 
 // Takes reports whether a store may be given a blob, and stays within a share of its limit.
 func (w *World) Takes(h Holding, size int64, id StoreID, share float64) bool {
-	return (w.Writable() & w.Permitted(h) &^ (w.Crowded | w.Expiring)).Has(id) && w.Stores[id].Fullness(size) <= share
+	return w.Writable().Intersect(w.Permitted(h)).Without(w.Crowded.Union(w.Expiring)).Has(id) && w.Stores[id].Fullness(size) <= share
 }
 
 // TakesSpare reports whether a store may be given a copy for the sake of a reader beside it.

@@ -22,21 +22,21 @@ type Trim struct {
 }
 
 // All is every copy that may go.
-func (t Trim) All() Set { return t.Moved | t.Shed | t.Surplus | t.Spare | t.Litter }
+func (t Trim) All() Set { return t.Moved.Union(t.Shed).Union(t.Surplus).Union(t.Spare).Union(t.Litter) }
 
 // Trim finds the copies that no demand needs. Only good copies in reach count
 // as keepers, and a paused store is neither trimmed nor relied on.
 func (w *World) Trim(h Holding, size int64) Trim {
-	keep := h.Good & w.Reachable &^ w.Paused
+	keep := h.Good.Intersect(w.Reachable).Without(w.Paused)
 	needs := w.Needs(h)
-	if len(needs) == 0 || keep == 0 {
+	if len(needs) == 0 || keep.Empty() {
 		return Trim{}
 	}
-	permitted, leaving := w.Permitted(h), h.Leaving|w.Draining
+	permitted, leaving := w.Permitted(h), h.Leaving.Union(w.Draining)
 	if h.Journal {
 		return w.trimEntry(h, keep, permitted)
 	}
-	order := slices.Collect(keep.All())
+	order, largest := slices.Collect(keep.All()), w.largestLimit()
 	slices.SortStableFunc(order, func(a, b StoreID) int {
 		return cmp.Or(
 			first(!permitted.Has(a), !permitted.Has(b)),
@@ -46,26 +46,26 @@ func (w *World) Trim(h Holding, size int64) Trim {
 			first(w.Stores[a].Priced, w.Stores[b].Priced),
 			first(w.Volunteered.Has(a), w.Volunteered.Has(b)),
 			w.Stores[b].trust()-w.Stores[a].trust(),
-			cmp.Compare(w.Load(b, 0), w.Load(a, 0)))
+			cmp.Compare(w.Stores[b].load(0, largest), w.Stores[a].load(0, largest)))
 	})
 	var t Trim
 	// A copy that is about to leave must not make one that stays look surplus.
 	for _, id := range order {
-		rest := keep &^ Only(id)
+		rest := keep.Without(Only(id))
 		switch {
 		case leaving.Has(id) && w.Satisfied(h, rest):
-			t.Moved |= Only(id)
-		case !leaving.Has(id) && (!permitted.Has(id) && w.Satisfied(h, rest) || w.Satisfied(h, rest&permitted&^leaving)):
+			t.Moved.Add(id)
+		case !leaving.Has(id) && (!permitted.Has(id) && w.Satisfied(h, rest) || w.Satisfied(h, rest.Intersect(permitted).Without(leaving))):
 			w.addSurplus(&t, h, id)
 		case h.Leaving.Has(id) && w.sheds(h, size, id, rest):
-			t.Shed |= Only(id)
+			t.Shed.Add(id)
 		default:
 			continue
 		}
 		keep = rest
 	}
 	if w.Satisfied(h, keep) {
-		t.Litter = (h.Corrupt | h.Unsure) & w.Reachable &^ w.Paused
+		t.Litter = h.Corrupt.Union(h.Unsure).Intersect(w.Reachable).Without(w.Paused)
 	}
 	t.Keep = keep
 	return t
@@ -74,11 +74,11 @@ func (w *World) Trim(h Holding, size int64) Trim {
 func (w *World) addSurplus(t *Trim, h Holding, id StoreID) {
 	switch {
 	case !h.Spare.Has(id):
-		t.Surplus |= Only(id)
+		t.Surplus.Add(id)
 	case w.Stores[id].Fullness(0) > SpareAbove:
-		t.Moved |= Only(id)
+		t.Moved.Add(id)
 	default:
-		t.Spare |= Only(id)
+		t.Spare.Add(id)
 	}
 }
 
@@ -93,18 +93,18 @@ func (w *World) sheds(h Holding, size int64, id StoreID, rest Set) bool {
 // its rule's data needs, or on all of them. Volunteers count only where they may
 // hold every copy, and scratch only if there is nothing else.
 func (w *World) trimEntry(h Holding, held, permitted Set) Trim {
-	home := permitted &^ w.Draining
+	home := permitted.Without(w.Draining)
 	need, keepers := w.Need(Demand{Rule: cmp.Or(h.Demands[0].Rule, DefaultRule)}), home
 	if !need.PoolOnly {
-		keepers &^= w.Volunteered
+		keepers = keepers.Without(w.Volunteered)
 	}
-	keepers = cmp.Or(keepers&^w.Scratch, keepers)
-	keep := held & keepers
-	if keep == 0 || keep != keepers && keep.Len() < need.Copies {
+	keepers = cmp.Or(keepers.Without(w.Scratch), keepers)
+	keep := held.Intersect(keepers)
+	if keep.Empty() || keep != keepers && keep.Len() < need.Copies {
 		return Trim{}
 	}
-	away := w.Reachable &^ (w.Paused | home)
-	return Trim{Moved: h.Good & away, Litter: (h.Corrupt | h.Unsure) & away, Keep: keep}
+	away := w.Reachable.Without(w.Paused.Union(home))
+	return Trim{Moved: h.Good.Intersect(away), Litter: h.Corrupt.Union(h.Unsure).Intersect(away), Keep: keep}
 }
 
 // Derivable reports whether everything in the blob could be made again.
@@ -118,9 +118,9 @@ func (w *World) CanLeave(h Holding, size int64, id StoreID) bool {
 	if w.Ageing(h).Has(id) {
 		return true
 	}
-	h.Leaving |= Only(id)
+	h.Leaving.Add(id)
 	for _, target := range w.Targets(Placement{Holding: h, Size: size}) {
-		h.Good |= Only(target)
+		h.Good.Add(target)
 	}
 	return !h.Journal && w.Trim(h, size).All().Has(id)
 }

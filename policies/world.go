@@ -2,37 +2,9 @@ package policies
 
 import (
 	"cmp"
-	"iter"
 	"math"
-	"math/bits"
 	"slices"
 )
-
-// MaxStores is how many stores a Set can hold.
-const MaxStores = 64
-
-// StoreID numbers a store within one catalog.
-type StoreID uint8
-
-// Set is a set of stores.
-type Set uint64
-
-// Only is the set of one store.
-func Only(id StoreID) Set { return 1 << id }
-
-// Has reports whether id is in the set.
-func (s Set) Has(id StoreID) bool { return s&Only(id) != 0 }
-
-// Len counts the stores.
-func (s Set) Len() int { return bits.OnesCount64(uint64(s)) }
-
-// All yields the stores in order of id.
-func (s Set) All() iter.Seq[StoreID] {
-	return func(yield func(StoreID) bool) {
-		for ; s != 0 && yield(StoreID(bits.TrailingZeros64(uint64(s)))); s &= s - 1 {
-		}
-	}
-}
 
 // Unlimited is the Limit of a store whose size is not known.
 const Unlimited = math.MaxInt64 / 2
@@ -78,23 +50,32 @@ type World struct {
 }
 
 // InService is the reachable stores that are neither paused nor draining.
-func (w *World) InService() Set { return w.Reachable &^ (w.Paused | w.Draining) }
+func (w *World) InService() Set { return w.Reachable.Without(w.Paused.Union(w.Draining)) }
 
 // Writable is the stores that may be sent something now.
-func (w *World) Writable() Set { return w.InService() &^ w.Refusing }
+func (w *World) Writable() Set { return w.InService().Without(w.Refusing) }
 
 // Load is Fullness for comparing stores. One with no known limit counts as being
 // as large as the largest that has one.
 func (w *World) Load(id StoreID, extra int64) float64 {
-	s := w.Stores[id]
+	if s := w.Stores[id]; s.Limit != Unlimited {
+		return s.Fullness(extra)
+	}
+	return w.Stores[id].load(extra, w.largestLimit())
+}
+
+func (s Store) load(extra, largest int64) float64 {
 	if s.Limit == Unlimited {
-		var largest int64
-		for other := range w.Known.All() {
-			largest = max(largest, w.Stores[other].Limit%Unlimited)
-		}
 		s.Limit = largest
 	}
 	return s.Fullness(extra)
+}
+
+func (w *World) largestLimit() (largest int64) {
+	for id := range w.Known.All() {
+		largest = max(largest, w.Stores[id].Limit%Unlimited)
+	}
+	return largest
 }
 
 // Names lists the stores of a set.
@@ -107,11 +88,14 @@ func (w *World) Names(set Set) []string {
 }
 
 // SiteOf is the stores that share a site with this one, itself included.
-func (w *World) SiteOf(id StoreID) Set {
+func (w *World) SiteOf(id StoreID) Set { return w.beside(id, w.Known) }
+
+// beside is a store and those among some others that share its site.
+func (w *World) beside(id StoreID, among Set) Set {
 	site := Only(id)
-	for other := range w.Known.All() {
+	for other := range among.Intersect(w.Known).All() {
 		if w.Stores[other].Site == w.Stores[id].Site {
-			site |= Only(other)
+			site.Add(other)
 		}
 	}
 	return site
@@ -127,6 +111,9 @@ func (w *World) Sites(set Set) int {
 	}
 	return len(sites)
 }
+
+// MaxCopies is the highest count that a record or the catalog can hold.
+const MaxCopies = math.MaxUint8
 
 // Demand is one reason to keep a blob: files under a rule, with their own count
 // if Copies is not zero.
@@ -177,7 +164,7 @@ func (w *World) Need(d Demand) Need {
 }
 
 // Trusted is the stores that an operator has named one by one.
-func (w *World) Trusted() Set { return w.Known &^ w.Volunteered }
+func (w *World) Trusted() Set { return w.Known.Without(w.Volunteered) }
 
 // allowed holds a pool's members only if the rule names the pool.
 func (w *World) allowed(r Rule) (allowed Set) {
@@ -186,7 +173,7 @@ func (w *World) allowed(r Rule) (allowed Set) {
 	}
 	for id := range w.Known.All() {
 		if r.Allows(cmp.Or(w.Stores[id].Pool, w.Stores[id].Name)) {
-			allowed |= Only(id)
+			allowed.Add(id)
 		}
 	}
 	return allowed
@@ -196,21 +183,21 @@ func (w *World) allowed(r Rule) (allowed Set) {
 func (w *World) inUse() Set {
 	used := w.Trusted()
 	for i := 0; i < len(w.Rules) && used != w.Known; i++ {
-		used |= w.allowed(w.Rules[i])
+		used = used.Union(w.allowed(w.Rules[i]))
 	}
 	return used
 }
 
 // Anchored reports whether these copies do not all depend on volunteers, or may.
 func (w *World) Anchored(need Need, holders Set) bool {
-	return need.PoolOnly || holders&need.Allowed&^w.Volunteered != 0
+	return need.PoolOnly || !holders.Intersect(need.Allowed).Without(w.Volunteered).Empty()
 }
 
 // Meets reports whether copies on these stores satisfy the need.
 func (w *World) Meets(need Need, holders Set) bool {
-	holders &= need.Allowed
+	holders = holders.Intersect(need.Allowed)
 	return holders.Len() >= need.Copies && w.Anchored(need, holders) && (need.Sites <= 1 || w.Sites(holders) >= need.Sites) &&
-		w.unserved(need, holders) == 0
+		w.unserved(need, holders).Empty()
 }
 
 // Reduced is the need under disk pressure.

@@ -101,7 +101,7 @@ func (sc *Scheduler) Conclude(ctx context.Context, a *archive.Archive, done Resu
 		}()
 		// A store that has gone or filled up is no fault of this blob's, which keeps
 		// its age and is tried again as soon as the stores allow.
-		if done.remedy == copying && (!v.Writable().Has(done.Target) || b.Present()&v.Reachable == 0) {
+		if done.remedy == copying && (!v.Writable().Has(done.Target) || !b.Present().Overlaps(v.Reachable)) {
 			return
 		}
 		f.Attempts++
@@ -125,7 +125,7 @@ func (sc *Scheduler) Finish(ctx context.Context, a *archive.Archive) (paused boo
 			}
 		}
 		for _, g := range groups {
-			if g.Missing != 0 && !queued[g.ID] {
+			if !g.Missing.Empty() && !queued[g.ID] {
 				tx.DropMissing(g.ID)
 			}
 			if g.Boosted && !queued[g.ID] {

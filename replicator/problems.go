@@ -39,7 +39,7 @@ func Problems(r *metadb.Reader, s *archive.Survey, totals []metadb.Total, listin
 	paused := r.Facts().RepairPaused
 	for _, it := range rank(s.View, s.Groups, failures).items {
 		kind, what := diagnose(s, it)
-		if !it.Journal && it.Good != 0 && s.Derivable(it.Holding) {
+		if !it.Journal && !it.Good.Empty() && s.Derivable(it.Holding) {
 			what = "derivable data: " + what
 		}
 		if it.Boosted {
@@ -113,12 +113,12 @@ func namePaths(r *metadb.Reader, group metadb.GroupID, paths []client.Path, limi
 
 // diagnose names a group's cause.
 func diagnose(s *archive.Survey, it *item) (client.ProblemKind, string) {
-	good, away := it.Good&s.Reachable, it.Good&^s.Reachable
+	good, away := it.Good.Intersect(s.Reachable), it.Good.Without(s.Reachable)
 	if it.Journal {
-		if good == 0 {
+		if good.Empty() {
 			return client.ProblemJournal, "no store in reach has some journal entries"
 		}
-		return client.ProblemJournal, "journal entries are lacking on " + s.List(s.Permitted(it.Holding)&s.Writable()&^good)
+		return client.ProblemJournal, "journal entries are lacking on " + s.List(s.Permitted(it.Holding).Intersect(s.Writable()).Without(good))
 	}
 	counted := s.Counted(it.ID)
 	unmet := slices.IndexFunc(it.Demands, func(d policies.Demand) bool { return !s.Meets(s.Need(d), counted) })
@@ -130,23 +130,23 @@ func diagnose(s *archive.Survey, it *item) (client.ProblemKind, string) {
 	}
 	left := fmt.Sprintf(" (%s, and %s)", strings.Join(wants, ", "), s.Tally(it.ID, it.Demands[max(unmet, 0)]))
 	switch {
-	case good == 0 && away != 0:
+	case good.Empty() && !away.Empty():
 		return client.ProblemLost, "the only good copies are on " + s.List(away) + ", out of reach"
-	case good == 0:
+	case good.Empty():
 		return client.ProblemLost, "every copy is missing or damaged"
-	case it.Corrupt&s.Reachable != 0:
-		return client.ProblemCorrupt, "copies on " + s.List(it.Corrupt&s.Reachable) + " are corrupt" + left
+	case it.Corrupt.Overlaps(s.Reachable):
+		return client.ProblemCorrupt, "copies on " + s.List(it.Corrupt.Intersect(s.Reachable)) + " are corrupt" + left
 	case unmet < 0 && it.remedy == repacking:
 		return client.ProblemMove, "packs hold files that may no longer share one"
-	case unmet < 0 && good&it.Spare != 0 && good&(it.Leaving|s.Draining) == 0:
-		return client.ProblemMove, "readers' copies on " + s.List(good&it.Spare) + " stand in for those still to be made"
+	case unmet < 0 && good.Overlaps(it.Spare) && !good.Overlaps(it.Leaving.Union(s.Draining)):
+		return client.ProblemMove, "readers' copies on " + s.List(good.Intersect(it.Spare)) + " stand in for those still to be made"
 	case unmet < 0:
-		return client.ProblemMove, "copies have to leave " + s.List(good&(it.Leaving|s.Draining))
-	case it.Missing != 0:
+		return client.ProblemMove, "copies have to leave " + s.List(good.Intersect(it.Leaving.Union(s.Draining)))
+	case !it.Missing.Empty():
 		return client.ProblemMissing, "copies on " + s.List(it.Missing) + " are missing" + left
-	case it.Unreadable&s.Reachable != 0:
-		return client.ProblemUnreadable, "copies on " + s.List(it.Unreadable&s.Reachable) + " cannot be read" + left
-	case away != 0:
+	case it.Unreadable.Overlaps(s.Reachable):
+		return client.ProblemUnreadable, "copies on " + s.List(it.Unreadable.Intersect(s.Reachable)) + " cannot be read" + left
+	case !away.Empty():
 		return client.ProblemUnreachable, "copies on " + s.List(away) + " are out of reach" + left
 	}
 	return client.ProblemBelowRule, "copies are still to be made" + left
@@ -156,9 +156,9 @@ func diagnose(s *archive.Survey, it *item) (client.ProblemKind, string) {
 func whyItWaits(s *archive.Survey, it *item, failure metadb.Failure, daemon, paused bool) string {
 	_, open := s.Config.Repair.BandwidthAt(s.Now)
 	awaited, impatient := s.Awaited(it.Holding), s.World
-	impatient.InGrace, impatient.Paused = 0, impatient.Paused&impatient.Reachable
+	impatient.InGrace, impatient.Paused = policies.Set{}, impatient.Paused.Intersect(impatient.Reachable)
 	switch {
-	case it.Good == 0 && !it.Journal && (it.remedy == waiting || failure.Attempts > 0):
+	case it.Good.Empty() && !it.Journal && (it.remedy == waiting || failure.Attempts > 0):
 		return "put these files again from another source, or rm them" + lastFailure(failure)
 	case failure.Attempts >= parkedAfter:
 		return "parked until " + fleet.Clock(latest(failure.NextTry, s.Now)) + ", and needs a person" + lastFailure(failure)
@@ -176,12 +176,12 @@ func whyItWaits(s *archive.Survey, it *item, failure metadb.Failure, daemon, pau
 		return "gemsd is repairing it, in turn"
 	case it.remedy != waiting:
 		return "it waits for `gemsctl repair` or gemsd"
-	case it.Good&s.Reachable == 0:
+	case !it.Good.Overlaps(s.Reachable):
 		return "it waits for that store to return"
 	case len(impatient.Targets(policies.Placement{Holding: it.Holding, Size: it.MeanSize()})) == 0:
-	case awaited&s.Paused != 0:
-		return "it waits while " + s.List(awaited&s.Paused) + " is paused"
-	case awaited != 0:
+	case awaited.Overlaps(s.Paused):
+		return "it waits while " + s.List(awaited.Intersect(s.Paused)) + " is paused"
+	case !awaited.Empty():
 		var ends time.Time
 		for id := range awaited.All() {
 			ends = earliest(ends, s.GraceEnds(s.Member(id)))

@@ -65,7 +65,7 @@ func rank(v *fleet.View, groups []metadb.Group, failures map[metadb.BlobID]metad
 // ahead orders the queue. Damage that is found on several stores at once gets
 // its ids by chance, so those decide last.
 func ahead(a, b *item) int {
-	return cmp.Or(cmp.Compare(b.Priority, a.Priority), cmp.Compare(b.Corrupt, a.Corrupt), cmp.Compare(a.ID, b.ID))
+	return cmp.Or(cmp.Compare(b.Priority, a.Priority), b.Corrupt.Compare(a.Corrupt), cmp.Compare(a.ID, b.ID))
 }
 
 // MeanPriority is the mean over all data blobs. Those that are in order or
@@ -108,19 +108,19 @@ func (q *queue) settle() {
 // repairs first failed, which no regrouping resets.
 func assess(v *fleet.View, g metadb.Group, failing time.Time) *item {
 	inOrder := !g.Journal && v.Satisfied(g.Holding, v.Staying(g.Holding))
-	if len(g.Demands) == 0 || inOrder && g.Corrupt|g.Spare == 0 && len(g.Fence) == 0 {
+	if len(g.Demands) == 0 || inOrder && g.Corrupt.Union(g.Spare).Empty() && len(g.Fence) == 0 {
 		return nil
 	}
 	it := &item{Group: g, since: earliest(onset(v, g), failing), targets: v.Targets(policies.Placement{Holding: g.Holding})}
-	good, readable := g.Good&v.Reachable, g.Present()&v.Reachable != 0
+	good, readable := g.Good.Intersect(v.Reachable), g.Present().Overlaps(v.Reachable)
 	switch {
-	case g.Journal && good == 0 && len(it.targets) > 0:
+	case g.Journal && good.Empty() && len(it.targets) > 0:
 		it.remedy = rewriting
 	case readable && len(it.targets) > 0:
 		it.remedy = copying
 	case readable && v.Mixed(g.Holding):
 		it.remedy = repacking
-	case good != 0 && (g.Journal || inOrder):
+	case !good.Empty() && (g.Journal || inOrder):
 		return nil
 	}
 	p := policies.Problem{Holding: g.Holding, FileSize: g.FileSize, Age: v.Now.Sub(it.since)}
@@ -134,7 +134,7 @@ func assess(v *fleet.View, g metadb.Group, failing time.Time) *item {
 // onset is when a group's trouble began.
 func onset(v *fleet.View, g metadb.Group) time.Time {
 	var outage time.Time
-	for id := range (g.Good &^ v.Reachable).All() {
+	for id := range g.Good.Without(v.Reachable).All() {
 		outage = earliest(outage, v.Member(id).DownSince)
 	}
 	if !outage.IsZero() && v.Satisfied(g.Holding, g.Good) {

@@ -21,11 +21,11 @@ func Rebuildable(r *metadb.Reader, s *archive.Survey, opts Options) []metadb.Rec
 	if !r.HasRecipes() || r.Facts().RepairPaused {
 		return nil
 	}
-	awaited := s.Paused | s.InGrace
+	awaited := s.Paused.Union(s.InGrace)
 	if opts.Now {
 		awaited = s.Paused
 	}
-	files := append(r.DerivedIn(s.GroupsWithout(s.Reachable|awaited)), s.WronglyEvicted()...)
+	files := append(r.DerivedIn(s.GroupsWithout(s.Reachable.Union(awaited))), s.WronglyEvicted()...)
 	if len(files) == 0 {
 		return nil
 	}

@@ -143,7 +143,7 @@ func (sc *Scheduler) Next(r *metadb.Reader, v *fleet.View, now Situation) Decisi
 		return d
 	}
 	if sc.request.Now {
-		v.InGrace = 0
+		v.InGrace = policies.Set{}
 	}
 	sc.capped = sc.capped || d.Bandwidth > 0
 	if sc.handlers == nil {
@@ -231,7 +231,7 @@ func (sc *Scheduler) ended(j Job, outcome outcome, now time.Time) {
 		sc.spent[id] = true
 	}
 	if outcome == failed {
-		sc.avoid[id] |= policies.Only(j.Target)
+		sc.avoid[id] = sc.avoid[id].With(j.Target)
 	}
 	if outcome == succeeded {
 		sc.handlers.Finished(j.Blob.Size, now)

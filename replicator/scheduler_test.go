@@ -28,7 +28,7 @@ type desk struct {
 func newDesk(t *testing.T, bandwidth int64, transfers int) *desk {
 	d := &desk{T: t, Scheduler: NewScheduler(client.RepairRequest{}, true), names: map[metadb.BlobID]string{}, sent: map[metadb.BlobID]int64{}}
 	d.view = fleet.View{Now: time.Unix(1e9, 0), Config: &config.Config{Repair: config.Repair{Bandwidth: bandwidth, Ranking: policies.Ranking{Order: policies.ByRisk}}}}
-	d.view.Known, d.view.Reachable, d.view.Rules = 0b1111, 0b1111, policies.Rules{{Name: "raw", Copies: 3}, {Name: "derived", Copies: 3, Derivable: true}}
+	d.view.Known, d.view.Reachable, d.view.Rules = policies.Below(4), policies.Below(4), policies.Rules{{Name: "raw", Copies: 3}, {Name: "derived", Copies: 3, Derivable: true}}
 	var err error
 	if d.db, err = metadb.OpenInMemory(t.Context(), func() time.Time { return d.view.Now }); err != nil {
 		t.Fatal(err)
@@ -107,18 +107,18 @@ func (d *desk) drains(want ...string) {
 
 func TestTheQueueDrainsInOrderOfRisk(t *testing.T) {
 	d := newDesk(t, 0, 4)
-	d.add("small output", "derived", 10, 0b11)
-	d.add("large", "raw", 1e9, 0b11)
-	d.add("safe", "raw", 10, 0b111)
-	d.add("small", "raw", 1e3, 0b11)
+	d.add("small output", "derived", 10, policies.SetOf(0, 1))
+	d.add("large", "raw", 1e9, policies.SetOf(0, 1))
+	d.add("safe", "raw", 10, policies.SetOf(0, 1, 2))
+	d.add("small", "raw", 1e3, policies.SetOf(0, 1))
 	d.drains("small", "large", "small output")
 }
 
 func TestDerivableDataYieldsToABlobThatHasJustGainedACopy(t *testing.T) {
 	d := newDesk(t, 0, 4)
-	d.add("large", "raw", 1e9, 0b1)
+	d.add("large", "raw", 1e9, policies.Only(0))
 	first := d.starts(Situation{}, "large")
-	d.add("output", "derived", 10, 0b11)
+	d.add("output", "derived", 10, policies.SetOf(0, 1))
 	d.sent[first.Start[0].Blob.ID] = 1e9 - 1
 	d.starts(Situation{Rerank: true, UsersBusy: true})
 	d.finish(first.Start...)
@@ -127,9 +127,9 @@ func TestDerivableDataYieldsToABlobThatHasJustGainedACopy(t *testing.T) {
 
 func TestAStaleProblemIsDropped(t *testing.T) {
 	d := newDesk(t, 0, 4)
-	d.add("first", "raw", 1e3, 0b11)
-	d.add("last", "raw", 1e9, 0b11)
-	cured := d.add("cured", "raw", 1e6, 0b11)
+	d.add("first", "raw", 1e3, policies.SetOf(0, 1))
+	d.add("last", "raw", 1e9, policies.SetOf(0, 1))
+	cured := d.add("cured", "raw", 1e6, policies.SetOf(0, 1))
 	d.finish(d.starts(Situation{UsersBusy: true}, "first").Start...)
 	d.update(func(tx *metadb.Tx) { tx.SetCopy(cured, 3, metadb.Good) })
 	d.drains("last")
@@ -137,11 +137,11 @@ func TestAStaleProblemIsDropped(t *testing.T) {
 
 func TestAGroupThatTakesAnEmptiedOnesIDDoesNotTakeItsPlace(t *testing.T) {
 	d := newDesk(t, 0, 4)
-	d.add("first", "raw", 1e3, 0b11)
-	d.add("second", "raw", 1e6, 0b11)
-	d.add("safe", "raw", 1e4, 0b111)
-	last := d.add("last", "raw", 1e9, 0b111)
-	cured := d.add("cured", "raw", 1e4, 0b11)
+	d.add("first", "raw", 1e3, policies.SetOf(0, 1))
+	d.add("second", "raw", 1e6, policies.SetOf(0, 1))
+	d.add("safe", "raw", 1e4, policies.SetOf(0, 1, 2))
+	last := d.add("last", "raw", 1e9, policies.SetOf(0, 1, 2))
+	cured := d.add("cured", "raw", 1e4, policies.SetOf(0, 1))
 	first := d.starts(Situation{UsersBusy: true}, "first")
 	d.update(func(tx *metadb.Tx) { tx.SetCopy(cured, 2, metadb.Good) })
 	d.update(func(tx *metadb.Tx) { tx.SetCopy(last, 2, metadb.Missing) })
@@ -151,17 +151,17 @@ func TestAGroupThatTakesAnEmptiedOnesIDDoesNotTakeItsPlace(t *testing.T) {
 
 func TestTheQueueFollowsTheStores(t *testing.T) {
 	d := newDesk(t, 0, 4)
-	d.add("file", "raw", 1e3, 0b111)
+	d.add("file", "raw", 1e3, policies.SetOf(0, 1, 2))
 	d.starts(Situation{})
-	d.view.Reachable, d.view.InGrace = 0b1110, 0b1
+	d.view.Reachable, d.view.InGrace = policies.SetOf(1, 2, 3), policies.Only(0)
 	d.starts(Situation{})
-	d.view.InGrace = 0
+	d.view.InGrace = policies.Set{}
 	d.drains("file")
 }
 
 // chore adds a blob that only has to leave its store.
 func (d *desk) chore(name string) metadb.BlobID {
-	id := d.add(name, "raw", 1e6, 0b111)
+	id := d.add(name, "raw", 1e6, policies.SetOf(0, 1, 2))
 	d.update(func(tx *metadb.Tx) { tx.MarkLeaving(id, 0) })
 	return id
 }
@@ -172,7 +172,7 @@ func TestAnUrgentProblemHoldsAChoreThatHasBytesLeft(t *testing.T) {
 		chore := d.chore("chore")
 		d.starts(Situation{}, "chore")
 		d.sent[chore] = sent
-		d.add("urgent", "raw", 1e6, 0b11)
+		d.add("urgent", "raw", 1e6, policies.SetOf(0, 1))
 		decision := d.starts(Situation{Rerank: true}, "urgent")
 		if slices.Contains(decision.Hold, chore) != held || len(decision.Cancel) > 0 {
 			t.Errorf("with %d bytes sent: %+v", sent, decision)
@@ -185,10 +185,10 @@ func TestAnUrgentProblemHoldsAChoreThatHasBytesLeft(t *testing.T) {
 
 func TestAChoreInTheOnlySlotIsCancelledAndComesBack(t *testing.T) {
 	d := newDesk(t, 1e6, 1)
-	d.view.Refusing = 0b111
+	d.view.Refusing = policies.SetOf(0, 1, 2)
 	chore := d.chore("chore")
 	running := d.starts(Situation{}, "chore").Start[0]
-	d.add("urgent", "raw", 1e6, 0b11)
+	d.add("urgent", "raw", 1e6, policies.SetOf(0, 1))
 	if decision := d.starts(Situation{Rerank: true}); !slices.Equal(decision.Cancel, []metadb.BlobID{chore}) {
 		t.Fatalf("%+v", decision)
 	}
@@ -207,9 +207,9 @@ func TestChoresWaitForUsersButNotForEver(t *testing.T) {
 
 func TestAStoreGetsItsTransfersAndOneReadAheadAndAPauseCancelsThem(t *testing.T) {
 	d := newDesk(t, 0, 2)
-	d.view.Refusing = 0b111
+	d.view.Refusing = policies.SetOf(0, 1, 2)
 	for _, name := range []string{"a", "b", "c", "d"} {
-		d.add(name, "raw", 1e6, 0b11)
+		d.add(name, "raw", 1e6, policies.SetOf(0, 1))
 	}
 	d.starts(Situation{}, "a", "b", "c")
 	d.update(func(tx *metadb.Tx) { tx.ChangeFacts(func(f *metadb.Facts) { f.RepairPaused = true }) })
@@ -220,12 +220,12 @@ func TestAStoreGetsItsTransfersAndOneReadAheadAndAPauseCancelsThem(t *testing.T)
 
 func TestAnUrgentCopyNeverQueuesBehindHeldOnes(t *testing.T) {
 	d := newDesk(t, 0, 2)
-	d.view.Refusing = 0b111
+	d.view.Refusing = policies.SetOf(0, 1, 2)
 	for _, name := range []string{"a", "b", "c", "d"} {
-		d.add(name, "derived", 1e9, 0b11)
+		d.add(name, "derived", 1e9, policies.SetOf(0, 1))
 	}
 	jobs := d.starts(Situation{}, "a", "b", "c").Start
-	d.add("urgent", "raw", 1e3, 0b1)
+	d.add("urgent", "raw", 1e3, policies.Only(0))
 	for _, j := range jobs[:2] {
 		if decision := d.starts(Situation{Rerank: true}); !slices.Equal(decision.Cancel, []metadb.BlobID{j.Blob.ID}) {
 			t.Fatalf("%+v", decision)
@@ -237,10 +237,10 @@ func TestAnUrgentCopyNeverQueuesBehindHeldOnes(t *testing.T) {
 
 func TestCopiesThatNodesCarryTakeNoHandlers(t *testing.T) {
 	d := newDesk(t, 0, 20)
-	d.view.Refusing = 0b11
+	d.view.Refusing = policies.SetOf(0, 1)
 	for i := range 30 {
-		d.add(fmt.Sprint("carried", i), "raw", 1e6, 0b0101)
-		d.add(fmt.Sprint("streamed", i), "raw", 1e6, 0b1001)
+		d.add(fmt.Sprint("carried", i), "raw", 1e6, policies.SetOf(0, 2))
+		d.add(fmt.Sprint("streamed", i), "raw", 1e6, policies.SetOf(0, 3))
 	}
 	started := map[policies.StoreID]int{}
 	for _, j := range d.decide(Situation{Carried: policies.Only(3)}).Start {
@@ -254,9 +254,9 @@ func TestCopiesThatNodesCarryTakeNoHandlers(t *testing.T) {
 func TestAGroupGoesToAnIdleStoreButStaysTogether(t *testing.T) {
 	d := newDesk(t, 0, 1)
 	d.view.Stores[3].Used = 1e9
-	d.add("small", "raw", 1e3, 0b11)
-	d.add("large", "raw", 1e6, 0b11)
-	d.add("large too", "raw", 1e6, 0b11)
+	d.add("small", "raw", 1e3, policies.SetOf(0, 1))
+	d.add("large", "raw", 1e6, policies.SetOf(0, 1))
+	d.add("large too", "raw", 1e6, policies.SetOf(0, 1))
 	jobs := d.starts(Situation{}, "small", "large").Start
 	d.finish(jobs...)
 	next := d.starts(Situation{}, "large too").Start[0]

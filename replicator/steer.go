@@ -81,7 +81,7 @@ const usualThroughput = 100e6
 // reports false if they cannot without a person.
 func SafeIn(r *metadb.Reader, v *fleet.View, groups []metadb.Group) (time.Duration, bool) {
 	facts, failures, eventually := r.Facts(), r.Failures(), *v
-	eventually.InGrace = 0
+	eventually.InGrace = policies.Set{}
 	var bytes int64
 	var wait time.Duration
 	failing := map[metadb.GroupID]bool{}
@@ -92,16 +92,16 @@ func SafeIn(r *metadb.Reader, v *fleet.View, groups []metadb.Group) (time.Durati
 		if it.Chore || it.Journal {
 			continue
 		}
-		holders := it.Good & v.Reachable
+		holders := it.Good.Intersect(v.Reachable)
 		for _, target := range eventually.Targets(policies.Placement{Holding: it.Holding, Size: it.MeanSize()}) {
-			holders |= policies.Only(target)
+			holders.Add(target)
 			eventually.Stores[target].Used += it.Bytes
 		}
 		if facts.RepairPaused || failing[it.ID] || it.remedy == waiting || it.remedy == copying && !v.Satisfied(it.Holding, holders) {
 			return 0, false
 		}
 		bytes += it.Bytes * int64(max(len(it.targets), 1))
-		for id := range (v.Awaited(it.Holding) & v.InGrace).All() {
+		for id := range v.Awaited(it.Holding).Intersect(v.InGrace).All() {
 			wait = max(wait, v.GraceEnds(v.Member(id)).Sub(v.Now))
 		}
 	}

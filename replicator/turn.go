@@ -48,7 +48,7 @@ func (t *turn) fill() {
 // take starts what it can of one item. It reports whether it got to the item's
 // end, and if not, whether that is because nothing more can start at all.
 func (t *turn) take(it *item) (finished, full bool) {
-	if !t.hasHandler(it.Score, false) && (t.Carried == 0 || !t.hasHandler(it.Score, true)) {
+	if !t.hasHandler(it.Score, false) && (t.Carried.Empty() || !t.hasHandler(it.Score, true)) {
 		return false, true
 	}
 	if t.UsersBusy && t.yieldsToUsers(it) {
@@ -60,14 +60,14 @@ func (t *turn) take(it *item) (finished, full bool) {
 		for _, b := range blobs {
 			if j, ok := t.jobFor(it, p, b); ok {
 				if !t.hasHandler(it.Score, j.carried) {
-					return false, t.Carried == 0
+					return false, t.Carried.Empty()
 				}
 				if j.remedy == copying && t.awaited.Has(j.Target) {
 					return false, false
 				}
 				if !t.makeRoom(j) {
 					if j.remedy == copying {
-						t.awaited |= policies.Only(j.Target)
+						t.awaited.Add(j.Target)
 					}
 					return false, false
 				}
@@ -90,7 +90,7 @@ func (t *turn) yieldsToUsers(it *item) bool {
 // jobFor checks a queued blob against the catalog as it is now. A stale one is dropped.
 func (t *turn) jobFor(it *item, p *progress, b metadb.Blob) (Job, bool) {
 	_, running := t.running[b.ID]
-	resting := t.background && t.avoid[b.ID] == 0 && t.view.Now.Before(t.failures[b.ID].NextTry)
+	resting := t.background && t.avoid[b.ID].Empty() && t.view.Now.Before(t.failures[b.ID].NextTry)
 	// The id of a group that has emptied may have gone to another.
 	if running || resting || t.spent[b.ID] || !reflect.DeepEqual(b.Holding, it.Holding) {
 		return Job{}, false
@@ -101,11 +101,11 @@ func (t *turn) jobFor(it *item, p *progress, b metadb.Blob) (Job, bool) {
 	}
 	placement := policies.Placement{Holding: b.Holding, Size: b.Size, Avoid: j.Avoid}
 	// Blobs that are moved to even out the stores go to the emptiest instead.
-	if b.Leaving == 0 {
+	if b.Leaving.Empty() {
 		placement.Prefer = p.home
 	}
 	targets := t.view.Targets(placement)
-	if len(targets) > 0 && b.Leaving == 0 && p.home == 0 && t.isBusy(targets[0]) {
+	if len(targets) > 0 && b.Leaving.Empty() && p.home.Empty() && t.isBusy(targets[0]) {
 		placement.Prefer = t.idleLike(targets[0], b.Good)
 		targets = t.view.Targets(placement)
 	}
@@ -137,8 +137,8 @@ func (t *turn) idleLike(best policies.StoreID, holders policies.Set) (idle polic
 	v := t.view
 	for id := range v.Writable().All() {
 		s := v.Stores[id]
-		if !s.Priced && s.Hazard <= alike*v.Stores[best].Hazard && s.Fullness(0) < policies.FillTo && v.SiteOf(id)&holders == 0 && !t.isBusy(id) {
-			idle |= policies.Only(id)
+		if !s.Priced && s.Hazard <= alike*v.Stores[best].Hazard && s.Fullness(0) < policies.FillTo && !v.SiteOf(id).Overlaps(holders) && !t.isBusy(id) {
+			idle.Add(id)
 		}
 	}
 	return idle

@@ -1,7 +1,9 @@
 package proof
 
 import (
+	"errors"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"testing"
 
@@ -12,6 +14,7 @@ import (
 	"github.com/gems-archive/gems/internal/store"
 	"github.com/gems-archive/gems/internal/store/mem"
 	"github.com/gems-archive/gems/internal/store/storetest"
+	"github.com/gems-archive/gems/metadb"
 	"github.com/gems-archive/gems/policies"
 )
 
@@ -60,6 +63,11 @@ func (s *site) loseCatalog() client.RecoverReport {
 	s.restore(nil)
 	s.reopen()
 	return must(s.Recover(ctx, quiet))(s.lab)
+}
+
+func (s *site) editCatalog(edit func(*metadb.Tx)) {
+	db := must(metadb.Open(ctx, filepath.Join(s.config().StateDir, "catalog.db"), metadb.Options{Now: s.now}))(s.lab)
+	s.check(errors.Join(db.Update(ctx, edit), db.Close()))
 }
 
 func (d *disk) plant(name string, data []byte) {
@@ -127,7 +135,14 @@ func TestMembersMoveReturnBlankAndCountOnce(t *testing.T) {
 func TestGoneMembersGiveTheirIDsBackUnlessTheyHoldLastCopies(t *testing.T) {
 	s, one, two := newPool(t)
 	s.store(s.file("cheap/f", 100))
-	for round := 1; round <= 5; round++ {
+	// Members of a former pool hold most ids, so that a few rounds use up the rest.
+	taken := policies.Below(policies.MaxStores - 28).Without(policies.Below(4))
+	s.editCatalog(func(tx *metadb.Tx) {
+		for id := range taken.All() {
+			tx.AddStore(metadb.Store{Name: fmt.Sprint("former/", id), Marker: fmt.Sprint(id)})
+		}
+	})
+	for round := 1; round <= 2; round++ {
 		s.servers.Clear()
 		s.check(s.do(s.repair(true)))
 		s.wait(2)
@@ -137,6 +152,11 @@ func TestGoneMembersGiveTheirIDsBackUnlessTheyHoldLastCopies(t *testing.T) {
 		s.check(s.do(s.repair(true)))
 		s.expect(s.stateOf(member(100*round+15)).State == client.StoreOK && len(s.members()) < policies.MaxStores-4, "room for new servers", round, s.members())
 	}
+	s.editCatalog(func(tx *metadb.Tx) {
+		for id := range taken.All() {
+			tx.ForgetStore(id)
+		}
+	})
 	s.servers.Clear()
 	s.tend()
 	s.wait(15 * day)

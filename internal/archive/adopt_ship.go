@@ -84,7 +84,7 @@ func (d *adoption) keep(w *writer, s *shipment, lot desk.LotID) (bool, error) {
 		if s.blob = tx.Stage(s.blob.Hash, s.blob.Size, rules...); write {
 			tx.IntendCopy(s.blob.ID, d.store)
 			h.Good = only
-			w.keepTogether(f.view.World, policies.Placement{Holding: h, Size: s.blob.Size})
+			w.keepTogether(&f.view.World, policies.Placement{Holding: h, Size: s.blob.Size})
 		}
 	}); err != nil {
 		return false, err
@@ -102,7 +102,7 @@ func (d *adoption) keep(w *writer, s *shipment, lot desk.LotID) (bool, error) {
 			w.Log.Info().Str("node", d.node.Node).Err(err).Msg("a blob was not kept on its node")
 			return false, nil
 		}
-		f.good |= only
+		f.good = f.good.Union(only)
 		w.written.Add(s.blob.Size)
 	}
 	if f.isSafe() {
@@ -112,12 +112,12 @@ func (d *adoption) keep(w *writer, s *shipment, lot desk.LotID) (bool, error) {
 }
 
 // keepTogether chooses, once, the stores that get a put's further copies.
-func (w *writer) keepTogether(world policies.World, p policies.Placement) {
+func (w *writer) keepTogether(world *policies.World, p policies.Placement) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.prefer == 0 {
+	if w.prefer.Empty() {
 		for _, id := range world.Targets(p) {
-			w.prefer |= policies.Only(id)
+			w.prefer.Add(id)
 		}
 	}
 }

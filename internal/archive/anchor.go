@@ -24,7 +24,7 @@ func (s *Survey) Anchor(paths []client.Path) (anchor client.Path, rule string, e
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(allowed)) {
-		if allowed[rule]&^allowed[name] != 0 {
+		if !allowed[rule].Without(allowed[name]).Empty() {
 			err = client.Errorf(client.CodeUsage, "the recipe would tell of files under rules %s and %s, and each allows a store that the other does not; "+
 				"put the outputs under a rule that allows only stores which both allow", rule, name)
 		}

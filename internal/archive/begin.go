@@ -33,12 +33,12 @@ func (a *Archive) Begin(ctx context.Context, patience fleet.Patience) error {
 		return err
 	}
 	// A store counts as read only if its journal has been looked at.
-	checked := v.Reachable &^ v.Paused
+	checked := v.Reachable.Without(v.Paused)
 	if v, err = a.Fleet.View(ctx); err != nil {
 		return err
 	}
 	for _, m := range v.Members {
-		if m.Unread && (checked & v.Reachable).Has(m.ID) {
+		if m.Unread && checked.Intersect(v.Reachable).Has(m.ID) {
 			// It was away when the recovery cleared the former controller's claims.
 			if err := a.succeed(ctx, v, policies.Only(m.ID)); Fatal(ctx, err) {
 				return err
@@ -75,7 +75,7 @@ func (a *Archive) resume(ctx context.Context, v *fleet.View) error {
 		if void.Has(e.Version) {
 			continue
 		}
-		found, from, _ := a.readEntry(ctx, v.Links(e.Present()&v.Reachable), e.EntryName(), e.Size)
+		found, from, _ := a.readEntry(ctx, v.Links(e.Present().Intersect(v.Reachable)), e.EntryName(), e.Size)
 		if found == nil {
 			continue
 		}
@@ -95,7 +95,7 @@ func (a *Archive) resume(ctx context.Context, v *fleet.View) error {
 func dataIsHeld(r *metadb.Reader, e *journal.Entry) bool {
 	for _, f := range e.Files {
 		for _, x := range f.Extents {
-			if b, _ := r.BlobNamed(x.Blob); b.Good == 0 && len(b.Demands) == 0 {
+			if b, _ := r.BlobNamed(x.Blob); b.Good.Empty() && len(b.Demands) == 0 {
 				return false
 			}
 		}
@@ -190,8 +190,9 @@ func (a *Archive) RecordSetup(ctx context.Context) error {
 // are failed commits to make void. With an event, it commits it in any case.
 func (w *writer) recordSetup(force *client.Event) error {
 	var facts metadb.Facts
+	var recorded *journal.Setup
 	var v *fleet.View
-	if err := w.DB.View(w.ctx, func(r *metadb.Reader) { facts, v = r.Facts(), w.Fleet.ViewIn(r) }); err != nil {
+	if err := w.DB.View(w.ctx, func(r *metadb.Reader) { facts, recorded, v = r.Facts(), r.Setup(), w.Fleet.ViewIn(r) }); err != nil {
 		return err
 	}
 	config, err := json.Marshal(v.Config.Public(), json.Deterministic(true))
@@ -203,11 +204,11 @@ func (w *writer) recordSetup(force *client.Event) error {
 		setup.Stores = append(setup.Stores, journal.Store{Name: m.Name, ID: m.Marker, Site: v.Stores[m.ID].Site, Draining: m.Draining})
 	}
 	switch {
-	case v.InService() == 0:
+	case v.InService().Empty():
 		return nil
 	case force != nil:
 		return w.commit(change{setup: setup, event: *force})
-	case reflect.DeepEqual(setup, facts.Setup):
+	case reflect.DeepEqual(setup, recorded):
 		return w.commit(change{})
 	}
 	return w.commit(change{setup: setup})

@@ -81,7 +81,7 @@ func listInTime(ctx context.Context, link *transfer.Link, folder string, visit f
 // CheckJournal returns ErrBehind if a trusted store has an entry that the catalog has
 // never seen. Entries that were replaced long ago are handed to gc instead.
 func (a *Archive) CheckJournal(ctx context.Context, v *fleet.View) error {
-	listings := a.ListAll(ctx, v.Links(v.Reachable&^(v.Paused|v.Volunteered)), journal.Folder)
+	listings := a.ListAll(ctx, v.Links(v.Reachable.Without(v.Paused.Union(v.Volunteered))), journal.Folder)
 	var facts metadb.Facts
 	var known map[blob.Hash]bool
 	if err := a.DB.View(ctx, func(r *metadb.Reader) { facts, known = r.Facts(), r.EntryHashes() }); err != nil {

@@ -64,7 +64,7 @@ func (a *Archive) self(ctx context.Context) (string, error) {
 // claims lists the claims on some stores, and the stores that could be listed.
 func (a *Archive) claims(ctx context.Context, links []*transfer.Link) (claims []claim, listed policies.Set) {
 	for link, objects := range a.ListAll(ctx, links, claimFolder) {
-		listed |= policies.Only(link.ID)
+		listed.Add(link.ID)
 		for _, o := range objects {
 			if parts := claimName().FindStringSubmatch(o.Name); parts != nil {
 				c := claim{link: link, name: o.Name, holder: parts[1]}
@@ -87,7 +87,7 @@ func (a *Archive) stake(ctx context.Context, links []*transfer.Link, name string
 			if link.PutSmall(ctx, claimFolder+name, nil) == nil {
 				mu.Lock()
 				defer mu.Unlock()
-				took |= policies.Only(link.ID)
+				took.Add(link.ID)
 			}
 		})
 	}
@@ -104,7 +104,7 @@ func (a *Archive) Announce(ctx context.Context, v *fleet.View) {
 	claims, silent := a.claims(ctx, v.Links(v.InService()))
 	for _, c := range claims {
 		if c.holder == self && c.deleting.IsZero() {
-			silent &^= policies.Only(c.link.ID)
+			silent.Remove(c.link.ID)
 		}
 	}
 	a.stake(ctx, v.Links(silent), self+".here")
@@ -137,9 +137,9 @@ func (a *Archive) noteRivals(ctx context.Context, self string, claims []claim) e
 func (a *Archive) Claim(ctx context.Context, v *fleet.View) (policies.Set, error) {
 	self, err := a.self(ctx)
 	if err != nil {
-		return 0, err
+		return policies.Set{}, err
 	}
-	links := v.Links(v.Reachable &^ v.Paused)
+	links := v.Links(v.Reachable.Without(v.Paused))
 	took := a.stake(ctx, links, fmt.Sprintf("%s.deleting-%d", self, a.Now().Unix()))
 	claims, listed := a.claims(ctx, links)
 	if err := errors.Join(ctx.Err(), a.noteRivals(ctx, self, claims)); err != nil {
@@ -147,21 +147,21 @@ func (a *Archive) Claim(ctx context.Context, v *fleet.View) (policies.Set, error
 		if errors.Is(err, ErrRival) {
 			a.Announce(ctx, v)
 		}
-		return 0, err
+		return policies.Set{}, err
 	}
 	for _, c := range claims {
 		if c.holder != self && !a.lapsed(c) {
-			listed &^= policies.Only(c.link.ID)
+			listed.Remove(c.link.ID)
 		}
 	}
-	return took & listed, nil
+	return took.Intersect(listed), nil
 }
 
 // Unclaim withdraws this controller's claims to delete, and clears those that
 // have lapsed. One that stays lapses by itself.
 func (a *Archive) Unclaim(ctx context.Context, v *fleet.View) {
 	if self, err := a.self(ctx); err == nil {
-		_, _ = a.clearClaims(ctx, v.Links(v.Reachable&^v.Paused), func(c claim) bool {
+		_, _ = a.clearClaims(ctx, v.Links(v.Reachable.Without(v.Paused)), func(c claim) bool {
 			return a.lapsed(c) || c.holder == self && (!c.deleting.IsZero() || v.Draining.Has(c.link.ID))
 		})
 	}

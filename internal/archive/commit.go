@@ -81,7 +81,7 @@ func (w *writer) intend(c change) (drafts []draft, err error) {
 	if facts.Behind != "" {
 		return nil, behind(facts)
 	}
-	if v.Reachable&^v.Paused != v.Known {
+	if v.Reachable.Without(v.Paused) != v.Known {
 		facts.Last.Seq = leap(facts.Last.Seq, v.Now)
 	}
 	for _, rule := range slices.Sorted(maps.Keys(entries)) {
@@ -91,7 +91,7 @@ func (w *writer) intend(c change) (drafts []draft, err error) {
 		}
 		facts.Last.Seq++
 		d := draft{Entry: entries[rule], ship: newShipment(policies.Demand{Rule: rule})}
-		d.Format, d.Archive, d.Version, d.Time, d.Rule = journal.Format, facts.Archive, facts.Last, w.Now().UTC(), rule
+		d.Format, d.Archive, d.Version, d.Time, d.Rule = d.LeastFormat(), facts.Archive, facts.Last, w.Now().UTC(), rule
 		if d.data, err = d.Encode(); err != nil {
 			return nil, fmt.Errorf("encoding a journal entry: %w", err)
 		}

@@ -22,7 +22,7 @@ const (
 func Compactable(entries []metadb.Entry) [][]metadb.Entry {
 	due, small := map[string][]metadb.Entry{}, map[string][]metadb.Entry{}
 	for _, e := range entries {
-		if e.State == metadb.Stale || e.Good == 0 {
+		if e.State == metadb.Stale || e.Good.Empty() {
 			due[e.Rule] = append(due[e.Rule], e)
 		} else if e.Size < smallEntry {
 			small[e.Rule] = append(small[e.Rule], e)
@@ -80,7 +80,7 @@ func (w *writer) repeat(entries []metadb.Entry, c change) error {
 		for _, e := range entries {
 			c.files, c.removals = append(c.files, r.InEntry(e.ID)...), append(c.removals, r.Removals(e.ID)...)
 			if e.ID == facts.SetupEntry {
-				c.setup = facts.Setup
+				c.setup = r.Setup()
 			}
 		}
 		r.Locate(c.files)

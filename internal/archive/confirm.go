@@ -32,7 +32,7 @@ func (a *Archive) ConfirmAll(ctx context.Context, v *fleet.View, blobs []metadb.
 		found := func(b metadb.Blob) {
 			mu.Lock()
 			defer mu.Unlock()
-			good[b.Hash] |= policies.Only(link.ID)
+			good[b.Hash] = good[b.Hash].With(link.ID)
 		}
 		group.Go(func() error {
 			held := slices.DeleteFunc(slices.Clone(blobs), func(b metadb.Blob) bool { return !b.Good.Has(link.ID) })

@@ -66,7 +66,7 @@ func (a *Archive) intend(ctx context.Context, job CopyJob) (v *fleet.View, b met
 	err = a.shared.update(ctx, a.DB, job.Blob.ID, func(tx *metadb.Tx) {
 		v = a.Fleet.ViewIn(tx.Reader)
 		if job.Urgent {
-			v.InGrace = 0
+			v.InGrace = policies.Set{}
 		}
 		b, _ = tx.Blob(job.Blob.ID)
 		if job.Readers > 0 {
@@ -90,15 +90,15 @@ func (a *Archive) intend(ctx context.Context, job CopyJob) (v *fleet.View, b met
 func copyEvent(ctx context.Context, v *fleet.View, job CopyJob, d Delivery) metadb.Event {
 	b := job.Blob
 	e := client.Event{Actor: client.Caller(ctx), Action: "repaired", Blob: b.Hash, Store: v.Stores[job.Target].Name}
-	switch damaged, away := b.Missing|b.Corrupt|b.Unreadable, b.Good&^v.Reachable; {
+	switch damaged, away := b.Missing.Union(b.Corrupt).Union(b.Unreadable), b.Good.Without(v.Reachable); {
 	case job.Readers > 0:
 		e.Action, e.Reason = "copied", "a user on that node read it"
-	case damaged != 0:
+	case !damaged.Empty():
 		e.Reason = "its copy on " + v.List(damaged) + " was missing or damaged"
-	case away != 0:
+	case !away.Empty():
 		e.Reason = v.List(away) + " is unreachable"
-	case b.Good&(b.Leaving|v.Draining) != 0:
-		e.Action, e.Reason = "copied", "it is leaving "+v.List(b.Good&(b.Leaving|v.Draining))
+	case b.Good.Overlaps(b.Leaving.Union(v.Draining)):
+		e.Action, e.Reason = "copied", "it is leaving "+v.List(b.Good.Intersect(b.Leaving.Union(v.Draining)))
 	case b.Journal:
 		e.Action, e.Reason = "copied", "the store lacked this journal entry"
 	default:
@@ -191,7 +191,7 @@ func (a *Archive) fill(ctx context.Context, id metadb.BlobID, prefer, avoid poli
 		case err == nil && !b.Journal:
 			written += b.Size
 		case err != nil && !errors.Is(err, ErrNotNeeded):
-			avoid |= policies.Only(targets[0])
+			avoid.Add(targets[0])
 		}
 	}
 	return written, nil

@@ -112,7 +112,7 @@ func (a *Archive) copyDirectly(ctx context.Context, route *transfer.Route, b met
 // through this host.
 func (m byteMover) Copy(ctx context.Context, v *fleet.View, job CopyJob) (d Delivery, err error) {
 	b, target, pace := job.Blob, v.Member(job.Target).Link, job.Pace
-	route := target.RouteFrom(v.Links(b.Good&v.Reachable&^v.Paused), b.Size, pace)
+	route := target.RouteFrom(v.Links(b.Good.Intersect(v.Reachable).Without(v.Paused)), b.Size, pace)
 	began := time.Now()
 	if route != nil {
 		// Checking the copy may take a buffer.

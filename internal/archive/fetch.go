@@ -201,13 +201,13 @@ func (a *Archive) run(ctx context.Context, e errand, sink client.Sink, lost func
 // whyLost keeps an unmounted disk, which has "no such object", from reading as lost data.
 func whyLost(v *fleet.View, b metadb.Blob, cause error) string {
 	var reasons []string
-	for id := range (b.Good &^ v.Reachable).All() {
+	for id := range b.Good.Without(v.Reachable).All() {
 		reasons = append(reasons, v.Member(id).Name+" is unreachable: "+v.Member(id).DownReason)
 	}
 	if len(reasons) == 0 {
 		return cause.Error()
 	}
-	if b.Good&v.Reachable != 0 {
+	if b.Good.Overlaps(v.Reachable) {
 		reasons = append(reasons, cause.Error())
 	}
 	return "no good copy is in reach (" + strings.Join(reasons, "; ") + ")"

@@ -31,12 +31,12 @@ func (a *Archive) Fit(ctx context.Context, req client.FitRequest) (client.FitRep
 			if req.FirstCopy {
 				targets = targets[:min(len(targets), 1)]
 			}
-			prefer = 0
+			prefer = policies.Set{}
 			for _, id := range targets {
 				v.Stores[id].Used += min(left, step)
-				prefer |= policies.Only(id)
+				prefer.Add(id)
 			}
-			if short == "" && (prefer == 0 || !req.FirstCopy && !v.Satisfied(h, prefer)) {
+			if short == "" && (prefer.Empty() || !req.FirstCopy && !v.Satisfied(h, prefer)) {
 				short = v.Wants(demand) + ", but " + v.Obstacles(policies.Holding{Demands: h.Demands, Good: prefer})
 			}
 		}

@@ -51,11 +51,11 @@ func (a *Archive) SurveyIn(r *metadb.Reader) *Survey {
 // They are still a source, but meet no rule. A group is as old as its oldest.
 func (s *Survey) findOverdue() {
 	s.overdue = map[metadb.GroupID]policies.Set{}
-	for id := range (s.Scratch & s.Reachable).All() {
+	for id := range s.Scratch.Intersect(s.Reachable).All() {
 		m := s.Member(id)
 		for _, g := range s.Groups {
 			if !g.Journal && g.Good.Has(id) && (s.PastPurge(m) || g.Leaving.Has(id) && s.reader.HasCopyBefore(g.ID, id, s.PurgedBefore(m))) {
-				s.overdue[g.ID] |= policies.Only(id)
+				s.overdue[g.ID] = s.overdue[g.ID].With(id)
 			}
 		}
 	}
@@ -63,15 +63,15 @@ func (s *Survey) findOverdue() {
 
 // Counted is a group's copies that count towards its rules.
 func (s *Survey) Counted(id metadb.GroupID) policies.Set {
-	return s.byID[id].Good & s.Reachable &^ s.overdue[id]
+	return s.byID[id].Good.Intersect(s.Reachable).Without(s.overdue[id])
 }
 
 // Tally says how many of a group's copies count towards a demand, and why that may be too few.
 func (s *Survey) Tally(id metadb.GroupID, d policies.Demand) string {
 	need := s.Need(d)
-	counted := s.Counted(id) & need.Allowed
+	counted := s.Counted(id).Intersect(need.Allowed)
 	text := "there " + fleet.Be(counted.Len())
-	if counted != 0 && !s.Anchored(need, counted) {
+	if !counted.Empty() && !s.Anchored(need, counted) {
 		text += " in its pools and none outside"
 	}
 	return text + s.WhyOverdue(s.overdue[id])
@@ -83,7 +83,7 @@ func (s *Survey) Group(id metadb.GroupID) *metadb.Group { return s.byID[id] }
 // GroupsWithout lists the groups of needed data that have no good copy on these stores.
 func (s *Survey) GroupsWithout(stores policies.Set) (ids []metadb.GroupID) {
 	for _, g := range s.Groups {
-		if !g.Journal && len(g.Demands) > 0 && g.Good&stores == 0 {
+		if !g.Journal && len(g.Demands) > 0 && !g.Good.Overlaps(stores) {
 			ids = append(ids, g.ID)
 		}
 	}
@@ -97,7 +97,7 @@ func (s *Survey) Grade(shape metadb.Shape, demand policies.Demand) Grade {
 		g := s.byID[id]
 		good := s.Counted(id)
 		grade := Grade{Copies: good.Len(), State: client.Healthy, Worst: g}
-		if g.Good&s.Reachable == 0 {
+		if !g.Good.Overlaps(s.Reachable) {
 			grade.State = client.Unavailable
 		} else if !s.Meets(need, good) {
 			grade.State = client.Degraded
@@ -162,7 +162,7 @@ func (s *Survey) Shortfall(grade Grade, demand policies.Demand) string {
 		return "it is evicted, and " + WhyStranded(grade.Obstacle)
 	case grade.State == client.Evicted:
 		return "it is evicted, so only its recipe is kept; `gemsctl pin` stores it again"
-	case grade.Worst.Good == 0:
+	case grade.Worst.Good.Empty():
 		return "every copy is missing or damaged; put it again from another source"
 	}
 	text := s.Wants(demand) + ", and " + s.Tally(grade.Worst.ID, demand)

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -134,27 +135,30 @@ func (a *Archive) note(ctx context.Context, tx *metadb.Tx, link *transfer.Link, 
 // returns those that are good.
 func (a *Archive) Confirm(ctx context.Context, v *fleet.View, b metadb.Blob, stores policies.Set, depth Depth) (policies.Set, error) {
 	links := v.Links(stores)
-	var good atomic.Uint64
+	var good policies.Set
+	var mu sync.Mutex
 	var looks errgroup.Group
 	for _, link := range links {
 		looks.Go(func() error {
 			findings, err := a.Check(ctx, link, []metadb.Blob{b}, depth)
 			if findings[0].State == metadb.Good {
-				good.Or(uint64(policies.Only(link.ID)))
+				mu.Lock()
+				defer mu.Unlock()
+				good.Add(link.ID)
 			}
 			return err
 		})
 	}
 	err := looks.Wait()
-	return policies.Set(good.Load()), err
+	return good, err
 }
 
 // sources lists where to read a blob from. A failed read is held against the
 // copy that it came from, never against whoever wanted the bytes.
 func (a *Archive) sources(ctx context.Context, v *fleet.View, b metadb.Blob, among policies.Set) transfer.Sources {
-	began, good := a.Now(), b.Good&v.Reachable&^v.Paused
+	began, good := a.Now(), b.Good.Intersect(v.Reachable).Without(v.Paused)
 	return transfer.Sources{
-		Good: v.Links(good & among), Doubtful: v.Links(b.Present() & among &^ good),
+		Good: v.Links(good.Intersect(among)), Doubtful: v.Links(b.Present().Intersect(among).Without(good)),
 		Blame: func(link *transfer.Link, err error) bool { return a.blame(ctx, link, b, began, err) },
 	}
 }

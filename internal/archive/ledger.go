@@ -209,7 +209,7 @@ func (p *put) refusal(n names, f, old *metadb.Record, homeless error) string {
 // journalBlocked says why no entry of a rule can be written now, or is nil.
 func journalBlocked(v *fleet.View, rule string) error {
 	h := policies.Holding{Demands: []policies.Demand{{Rule: rule}}, Journal: true}
-	if v.Permitted(h)&v.InService() == 0 {
+	if !v.Permitted(h).Overlaps(v.InService()) {
 		return errors.New("no store can record it: " + v.Obstacles(h))
 	}
 	return nil

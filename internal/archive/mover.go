@@ -38,7 +38,7 @@ func OnlyOnNodes(v *fleet.View, h policies.Holding) bool {
 			return false
 		}
 	}
-	return h.Good != 0 && !h.Journal && !h.Boosted && h.Missing|h.Corrupt|h.Unreadable|h.Good&^v.Reachable == 0
+	return !h.Good.Empty() && !h.Journal && !h.Boosted && h.Missing.Union(h.Corrupt).Union(h.Unreadable).Union(h.Good.Without(v.Reachable)).Empty()
 }
 
 // byteMover is the Mover of real stores.

@@ -61,7 +61,7 @@ type swarmTurn struct {
 
 func (s *swarms) join(v *fleet.View, store policies.StoreID, wanted []*wantedBlob, swarming bool) *seat {
 	at := &seat{swarms: s, store: store, site: v.Stores[store].Site, swarming: swarming, all: wanted, todo: slices.Clone(wanted)}
-	near := v.SiteOf(store) & v.Reachable
+	near := v.SiteOf(store).Intersect(v.Reachable)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.by == nil {
@@ -71,7 +71,7 @@ func (s *swarms) join(v *fleet.View, store policies.StoreID, wanted []*wantedBlo
 		if at.swarm(w) == nil {
 			s.by[swarmKey{w.ID, at.site}] = &swarm{wanting: map[policies.StoreID]int{}}
 		}
-		at.swarm(w).holders |= w.Good & near
+		at.swarm(w).holders = at.swarm(w).holders.Union(w.Good.Intersect(near))
 		at.swarm(w).wanting[store]++
 	}
 	return at
@@ -120,7 +120,7 @@ func (s *seat) choose(patient bool) (*swarmTurn, <-chan struct{}) {
 	best, fewest := -1, policies.MaxStores+1
 	for i, w := range s.todo[:min(len(s.todo), swarmWindow)] {
 		sw := s.swarm(w)
-		copies := (sw.holders | sw.getting).Len()
+		copies := sw.holders.Union(sw.getting).Len()
 		crowded := s.swarming && patient && w.Size >= swarmFrom && sw.getting.Len() >= max(sw.holders.Len(), 1)
 		if sw.holders.Has(s.store) || !s.swarming {
 			copies, crowded = 0, false
@@ -146,13 +146,13 @@ func (s *seat) begin(w *wantedBlob) *swarmTurn {
 			t.readers++
 		}
 	}
-	sw.getting |= only
+	sw.getting = sw.getting.Union(only)
 	t.end = func(held bool) {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		sw.getting, sw.holders = sw.getting&^only, sw.holders&^only
+		sw.getting, sw.holders = sw.getting.Without(only), sw.holders.Without(only)
 		if held {
-			sw.holders |= only
+			sw.holders = sw.holders.Union(only)
 		}
 		close(s.changed)
 		s.changed = make(chan struct{})

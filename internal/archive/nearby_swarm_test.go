@@ -11,7 +11,7 @@ import (
 
 // readersOf seats readers on stores 1 and up, beside store 0, which has the blobs.
 func readersOf(s *swarms, readers, blobs int, swarming bool) (seats []*seat) {
-	v := &fleet.View{World: policies.World{Known: 1<<(readers+1) - 1, Reachable: 1<<(readers+1) - 1}}
+	v := &fleet.View{World: policies.World{Known: policies.Below(readers + 1), Reachable: policies.Below(readers + 1)}}
 	var wanted []*wantedBlob
 	for id := range metadb.BlobID(blobs) {
 		wanted = append(wanted, &wantedBlob{Blob: metadb.Blob{ID: id, Size: blob.TargetSize, Holding: policies.Holding{Good: policies.Only(0)}}})

@@ -64,6 +64,9 @@ func checkCopies(v *fleet.View, rule string, copies int) error {
 		return client.Errorf(client.CodeUsage, "--copies %d can never be met: rule %s allows %s (%s); ask for fewer or add a store",
 			copies, rule, fleet.Count(allowed.Len(), "store", "stores"), v.List(allowed))
 	}
+	if copies > policies.MaxCopies {
+		return client.Errorf(client.CodeUsage, "--copies %d is more than the limit of %d; ask for fewer", copies, policies.MaxCopies)
+	}
 	return nil
 }
 

@@ -146,7 +146,7 @@ func (p *packer) confirm(b metadb.Blob) *shipment {
 	}) != nil {
 		return nil
 	}
-	if good, err := p.Confirm(p.ctx, v, b, b.Good&v.Reachable, Exists); err == nil && good != 0 {
+	if good, err := p.Confirm(p.ctx, v, b, b.Good.Intersect(v.Reachable), Exists); err == nil && !good.Empty() {
 		p.confirmed[b.ID] = arrived(b)
 		p.owe(b)
 	}

@@ -33,7 +33,7 @@ func (a *Archive) Prove(ctx context.Context, v *fleet.View, blobs []metadb.Blob,
 			defer mu.Unlock()
 			for _, f := range findings {
 				if f.State == metadb.Good {
-					proven[f.Blob] |= policies.Only(link.ID)
+					proven[f.Blob] = proven[f.Blob].With(link.ID)
 				}
 			}
 			return nil

@@ -115,7 +115,7 @@ func (a *Archive) applyFound(ctx context.Context, missing []*found, report *clie
 // listEntries returns the entries on the trusted stores in reach, the latest first.
 func (a *Archive) listEntries(ctx context.Context, v *fleet.View) []*found {
 	byName := map[journal.Name]*found{}
-	for link, objects := range a.ListAll(ctx, v.Links(v.Reachable&^v.Volunteered), journal.Folder) {
+	for link, objects := range a.ListAll(ctx, v.Links(v.Reachable.Without(v.Volunteered)), journal.Folder) {
 		for _, o := range objects {
 			if name, ok := journal.ParseName(o.Name); ok {
 				if byName[name] == nil {

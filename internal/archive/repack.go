@@ -55,7 +55,7 @@ func (a *Archive) Repack(ctx context.Context, packs []metadb.Blob, why string) (
 		err = a.writing(ctx, client.NoProgress, func(w *writer) error {
 			w.written = &written
 			r.packer = w.newPacker(v, func(b metadb.Blob, d policies.Demand) bool {
-				return !old[b.ID] && v.Meets(v.Need(d), b.Good&v.Reachable)
+				return !old[b.ID] && v.Meets(v.Need(d), b.Good.Intersect(v.Reachable))
 			})
 			return r.run(why)
 		})
@@ -162,7 +162,7 @@ func (r *repacking) relocate(why string) error {
 				fresh[x.Blob], _ = reader.BlobNamed(x.Blob)
 			}
 			was, need := before[f.ID], v.Need(f.Demand())
-			had, has := r.packs[was.Extents[0].Blob].Good&v.Reachable, fresh[x.Blob].Good&v.Reachable
+			had, has := r.packs[was.Extents[0].Blob].Good.Intersect(v.Reachable), fresh[x.Blob].Good.Intersect(v.Reachable)
 			switch {
 			case f.Unit != was.Unit || f.Demand() != was.Demand() || x == was.Extents[0]:
 			case err != nil || !v.Meets(need, has) && (has.Len() < had.Len() || v.Sites(has) < min(v.Sites(had), need.Sites)):

@@ -145,7 +145,7 @@ func (f *flight) run() {
 
 // isSafe reports whether the copies so far would do if no more came. Those in a pool alone do not.
 func (f *flight) isSafe() bool {
-	return f.good != 0 && (f.s.blob.Version.Seq > 0 || f.view.Anchored(f.view.Need(f.s.demand), f.good))
+	return !f.good.Empty() && (f.s.blob.Version.Seq > 0 || f.view.Anchored(f.view.Need(f.s.demand), f.good))
 }
 
 // confirmExisting finds the copies that the stores have of these bytes already.
@@ -169,7 +169,7 @@ func (f *flight) confirmExisting() (err error) {
 	if len(b.Demands) == 0 && b.Staged.IsZero() {
 		depth = RereadFree
 	}
-	f.good, err = f.Confirm(f.ctx, f.view, b, b.Good&f.view.Reachable&f.view.Need(f.s.demand).Allowed, depth)
+	f.good, err = f.Confirm(f.ctx, f.view, b, b.Good.Intersect(f.view.Reachable).Intersect(f.view.Need(f.s.demand).Allowed), depth)
 	return err
 }
 
@@ -204,26 +204,26 @@ func (f *flight) plan() error {
 func (f *flight) targets(b metadb.Blob) []policies.StoreID {
 	p := policies.Placement{Holding: b.Holding, Size: b.Size, Avoid: f.failed}
 	p.Demands, p.Fence, p.Journal = []policies.Demand{f.s.demand}, nil, b.Version.Seq > 0
-	p.Good = f.good | f.promised | b.Good&^f.view.Reachable
+	p.Good = f.good.Union(f.promised).Union(b.Good.Without(f.view.Reachable))
 	world := f.view.World
 	if p.Journal {
 		// A store that had no room for a blob may well have it for an entry.
-		world.Refusing = 0
+		world.Refusing = policies.Set{}
 	}
-	if f.good|f.promised == 0 {
-		p.Good = 0
+	if f.good.Union(f.promised).Empty() {
+		p.Good = policies.Set{}
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	p.Prefer = f.prefer
 	targets := world.Targets(p)
 	if f.firstCopy && !p.Journal {
-		targets = targets[:min(len(targets), 1-min((f.good|f.promised).Len(), 1))]
+		targets = targets[:min(len(targets), 1-min(f.good.Union(f.promised).Len(), 1))]
 	}
 	if !p.Journal && len(targets) > 0 {
-		f.prefer = f.good | f.promised
+		f.prefer = f.good.Union(f.promised)
 		for _, id := range targets {
-			f.prefer |= policies.Only(id)
+			f.prefer.Add(id)
 		}
 	}
 	return targets
@@ -232,7 +232,7 @@ func (f *flight) targets(b metadb.Blob) []policies.StoreID {
 func (f *flight) start(id policies.StoreID) {
 	ctx, cancel := context.WithCancel(f.ctx)
 	out, link := &outgoing{began: time.Now(), cancel: cancel}, f.view.Member(id).Link
-	f.writes[id], f.promised = out, f.promised|policies.Only(id)
+	f.writes[id], f.promised = out, f.promised.With(id)
 	b, write := f.s.blob, transfer.Write{Buffer: f.buffer, Sums: &f.sums, Started: func() { out.started.Store(true) }}
 	go func() {
 		defer cancel()
@@ -246,19 +246,19 @@ func (f *flight) land(result outcome) {
 	f.mu.Lock()
 	f.landed = append(f.landed, landing{blob: f.s.blob.ID, store: result.store, good: result.err == nil, absent: leftNothing(result.err)})
 	if result.err == nil && took < lagLimit {
-		f.lagging &^= only
+		f.lagging = f.lagging.Without(only)
 	}
 	f.mu.Unlock()
 	switch {
 	case result.err == nil:
-		f.good |= only
+		f.good = f.good.Union(only)
 		if f.s.blob.Version.Seq == 0 {
 			f.written.Add(f.s.blob.Size)
 		}
 	case errors.Is(result.err, context.Canceled):
 		f.owe(f.s.blob)
 	default:
-		f.promised, f.failed = f.promised&^only, f.failed|only
+		f.promised, f.failed = f.promised.Without(only), f.failed.Union(only)
 		f.cause = cmp.Or(f.plan(), result.err)
 	}
 }
@@ -279,7 +279,7 @@ func (f *flight) onlyLaggards() bool {
 func (f *flight) leaveBehind() {
 	f.mu.Lock()
 	for id, out := range f.writes {
-		if f.lagging |= policies.Only(id); !out.started.Load() {
+		if f.lagging.Add(id); !out.started.Load() {
 			out.cancel()
 		}
 	}

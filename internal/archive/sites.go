@@ -74,21 +74,21 @@ func (s *Survey) lackAt(site string, blobs []metadb.Blob) SiteLack {
 	lack, world, there := SiteLack{Site: site}, s.World, s.AtSite(site)
 	var prefer policies.Set
 	for _, b := range blobs {
-		if s.Staying(b.Holding)&there != 0 {
+		if s.Staying(b.Holding).Overlaps(there) {
 			lack.HeldBytes += b.Size
 			continue
 		}
-		p := policies.Placement{Holding: b.Holding, Size: b.Size, Prefer: prefer, Avoid: s.Known &^ there}
+		p := policies.Placement{Holding: b.Holding, Size: b.Size, Prefer: prefer, Avoid: s.Known.Without(there)}
 		p.Demands = slices.Clone(b.Demands)
 		for i := range p.Demands {
 			p.Demands[i].At = policies.SiteList(site)
 		}
 		targets := world.Targets(p)
 		switch {
-		case b.Good&s.Reachable == 0:
+		case !b.Good.Overlaps(s.Reachable):
 			lack.Blocked, lack.BlockedBytes = "some of the data has no good copy in reach; `gemsctl problems` names it", lack.BlockedBytes+b.Size
 		case len(targets) == 0:
-			lack.Blocked, lack.BlockedBytes = s.Obstacles(policies.Holding{Demands: b.Demands, Fence: b.Fence, Good: s.Known &^ there}), lack.BlockedBytes+b.Size
+			lack.Blocked, lack.BlockedBytes = s.Obstacles(policies.Holding{Demands: b.Demands, Fence: b.Fence, Good: s.Known.Without(there)}), lack.BlockedBytes+b.Size
 		default:
 			lack.Copies, prefer = append(lack.Copies, CopyJob{Blob: b, Target: targets[0]}), policies.Only(targets[0])
 			world.Stores[targets[0]].Used += b.Size
@@ -116,7 +116,7 @@ func (s *Survey) checkSites(sites []string) error {
 
 func (s *Survey) checkAllowed(f metadb.Record, sites []string) error {
 	for _, site := range sites {
-		if s.AtSite(site)&s.Need(f.Demand()).Allowed == 0 {
+		if !s.AtSite(site).Overlaps(s.Need(f.Demand()).Allowed) {
 			return client.Errorf(client.CodeUsage, "%q is under rule %s, which allows no store at site %s; name another site, or add such a store to the rule", f.Path, f.Rule, site)
 		}
 	}

@@ -28,7 +28,7 @@ func (a *Archive) KeepAtBytes(ctx context.Context, v *fleet.View, path client.Pa
 			if err != nil {
 				return err
 			}
-			for id := range (v.Need(policies.Demand{Rule: rule}).Allowed & v.Writable()).All() {
+			for id := range v.Need(policies.Demand{Rule: rule}).Allowed.Intersect(v.Writable()).All() {
 				written[id] += int64(len(data))
 			}
 		}

@@ -100,7 +100,7 @@ func (s *Survey) RecordedOn(entry metadb.BlobID) int {
 	count, known := s.recorded[entry]
 	if !known {
 		b, _ := s.reader.Blob(entry)
-		count = (b.Good & s.Reachable).Len()
+		count = b.Good.Intersect(s.Reachable).Len()
 		s.recorded[entry] = count
 	}
 	return count

@@ -120,7 +120,7 @@ func (w *writer) payOwed(ctx context.Context, progress client.ProgressFunc) erro
 	group.SetLimit(Parallel)
 	for _, id := range slices.Sorted(maps.Keys(w.owing)) {
 		group.Go(func() error {
-			written, err := w.fill(ctx, id, w.prefer, 0)
+			written, err := w.fill(ctx, id, w.prefer, policies.Set{})
 			w.written.Add(written)
 			if now := done.Add(w.owing[id]); written > 0 {
 				progress(client.Progress{Phase: "completing copies", Done: now, Total: total})

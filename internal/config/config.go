@@ -52,11 +52,13 @@ func (c *Config) Socket() string { return filepath.Join(c.StateDir, "gemsd.sock"
 
 // Store finds a store by name.
 func (c *Config) Store(name string) (Store, bool) {
-	i := slices.IndexFunc(c.Stores, func(s Store) bool { return s.Name == name })
-	if i < 0 {
-		return Store{}, false
+	// slices.IndexFunc would copy each of these large values.
+	for i := range c.Stores {
+		if c.Stores[i].Name == name {
+			return c.Stores[i], true
+		}
 	}
-	return c.Stores[i], true
+	return Store{}, false
 }
 
 // Pool finds a pool by name.

@@ -8,6 +8,9 @@ import (
 	"strings"
 )
 
+// MaxPoolServers bounds the members in use of one pool, so that one look can visit them all.
+const MaxPoolServers = 64
+
 const (
 	maxPools          = 16
 	defaultMaxServers = 16
@@ -44,7 +47,7 @@ func (c *checker) pool(e poolEntry, paths resolver, cfg *Config) Pool {
 		Owner:      read(c, e.Owner, parseLabel, ""),
 		Match:      read(c, e.Match, parseServerPattern, ""),
 		MinFree:    read(c, e.MinFree, ParseSize, 0),
-		MaxServers: read(c, e.MaxServers, countUpTo(MaxStores), defaultMaxServers),
+		MaxServers: read(c, e.MaxServers, countUpTo(MaxPoolServers), defaultMaxServers),
 		Path:       read(c, e.Path, parsePoolPath, defaultPoolPath),
 		Member:     c.terms(e.TermsEntry, KindChirp, paths, cfg.Repair.Grace, Price{Storage: cfg.Prices.Storage}),
 	}

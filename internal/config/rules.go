@@ -57,7 +57,7 @@ func parseValue(text string) (float64, error) {
 
 func (c *checker) rule(e ruleEntry, position int, maxRebuild time.Duration) policies.Rule {
 	c.require(e.Place, "copies", e.Copies)
-	count := countUpTo(MaxStores)
+	count := countUpTo(policies.MaxCopies)
 	r := policies.Rule{
 		Name:           read(c, e.Name, parseLabel, fmt.Sprint("rule-", position)),
 		Copies:         read(c, e.Copies, count, 0),

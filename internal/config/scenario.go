@@ -219,7 +219,7 @@ func (c *checker) fileKinds(entries []fileKindEntry, s Scenario) (kinds []FileKi
 		c.require(e.Place, "size", e.Size)
 		kind := FileKind{
 			Fault: e.Place.errorf, Rule: s.Rules.ForFile(strings.TrimLeft(e.Path.text, "/")), Count: read(c, e.Count, countUpTo(maxSimulatedFiles), 1),
-			Size: read(c, e.Size, ParseSize, 0), Spread: read(c, e.Spread, parseNumber, 0), Copies: read(c, e.Copies, countUpTo(MaxStores), 0),
+			Size: read(c, e.Size, ParseSize, 0), Spread: read(c, e.Spread, parseNumber, 0), Copies: read(c, e.Copies, countUpTo(policies.MaxCopies), 0),
 		}
 		switch total += kind.Count * s.Datasets; {
 		case total > maxSimulatedFiles:
@@ -285,12 +285,12 @@ func (f Failure) Among(stores []Store) (among policies.Set, err error) {
 		_, exact := (&Config{Stores: stores}).Store(v.text)
 		for i, s := range stores {
 			if names = append(names, s.Name, s.Site); s.Name == v.text || !exact && (s.Site == v.text || strings.TrimRight(s.Name, "0123456789") == v.text) {
-				named |= policies.Only(policies.StoreID(i))
+				named.Add(policies.StoreID(i))
 			}
 		}
-		if among |= named; named == 0 {
-			return 0, v.errorf("there is no store or site named %.64q; did you mean %q?", v.text, nearest(v.text, names))
+		if among = among.Union(named); named.Empty() {
+			return policies.Set{}, v.errorf("there is no store or site named %.64q; did you mean %q?", v.text, nearest(v.text, names))
 		}
 	}
-	return cmp.Or(among, 1<<len(stores)-1), nil
+	return cmp.Or(among, policies.Below(len(stores))), nil
 }

@@ -10,10 +10,11 @@ import (
 	"unicode/utf8"
 
 	"github.com/gems-archive/gems/internal/lazy"
+	"github.com/gems-archive/gems/policies"
 )
 
 // MaxStores bounds the stores of one archive.
-const MaxStores = 64
+const MaxStores = policies.MaxStores
 
 const (
 	maxTransfers        = 256

@@ -18,7 +18,6 @@ import (
 	"github.com/gems-archive/gems/internal/store"
 	"github.com/gems-archive/gems/internal/transfer"
 	"github.com/gems-archive/gems/metadb"
-	"github.com/gems-archive/gems/policies"
 )
 
 const (
@@ -151,7 +150,7 @@ func (e *errand) learn(ctx context.Context, plan route.Plan, outcome mesh.Outcom
 			}
 		case damaged[r.Source]:
 			e.request.Sources = slices.DeleteFunc(slices.Clone(e.request.Sources), func(id mesh.StoreID) bool { return id == r.Source })
-			e.Blob.Good &^= policies.Only(member(e.view, r.Source).ID)
+			e.Blob.Good.Remove(member(e.view, r.Source).ID)
 		case broken >= 0:
 			e.monitor.failed(hops[broken])
 		case !finished:

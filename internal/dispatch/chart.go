@@ -85,7 +85,7 @@ func (d *Dispatcher) draw(v *fleet.View, margin float64) chart {
 			if i >= 0 && h.Name != mesh.Controller && s.Config.KeyFile == "" && s.Pool() == "" {
 				r, own := reaches[h.Name][i], s.Config.Node == string(h.Name)
 				access = append(access, route.Access{Host: h.Name, Own: own, Mounted: !own && (r.Own || r.Mounted)})
-				c.carried |= policies.Only(s.ID)
+				c.carried.Add(s.ID)
 			}
 		}
 		// The control host reaches a node's folder only through that node.

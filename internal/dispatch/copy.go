@@ -166,7 +166,7 @@ func (e *errand) stream(ctx context.Context) error {
 	}
 	planner, r := e.Streamed(e.view), route.Request{Size: e.Blob.Size, Target: e.ID(e.view, e.Target), Limits: route.Limits{Routes: 1}}
 	price, failure := map[policies.StoreID]float64{}, transfer.ErrNoSource
-	for id := range (e.Blob.Present() & e.view.Reachable).All() {
+	for id := range e.Blob.Present().Intersect(e.view.Reachable).All() {
 		r.Sources = []mesh.StoreID{e.ID(e.view, id)}
 		if plan, err := planner.Plan(r); err == nil {
 			price[id] = plan.Money
@@ -174,9 +174,9 @@ func (e *errand) stream(ctx context.Context) error {
 	}
 	stores := slices.SortedFunc(maps.Keys(price), func(a, b policies.StoreID) int { return cmp.Or(cmp.Compare(price[a], price[b]), cmp.Compare(a, b)) })
 	among := *e.view
-	among.Reachable = 0
+	among.Reachable = policies.Set{}
 	for i, id := range stores {
-		if among.Reachable |= policies.Only(id); i+1 < len(stores) && price[stores[i+1]] == price[id] {
+		if among.Reachable.Add(id); i+1 < len(stores) && price[stores[i+1]] == price[id] {
 			continue
 		}
 		r.Sources = []mesh.StoreID{e.ID(e.view, id)}

@@ -111,7 +111,7 @@ func TestAJobOnALinkThatDropsStartsAgainElsewhere(t *testing.T) {
 func TestAFullTargetIsARefusal(t *testing.T) {
 	r := newRig(t, 0, "")
 	r.refuse(mesh.TargetFull, mesh.RouteOutcome{})
-	if err := r.copyTo("b"); !errors.Is(err, store.ErrNoRoom) || r.view().Refusing != r.set("b") || r.holding().Unsure != 0 {
+	if err := r.copyTo("b"); !errors.Is(err, store.ErrNoRoom) || r.view().Refusing != r.set("b") || !r.holding().Unsure.Empty() {
 		t.Errorf("%v; %+v", err, r.holding())
 	}
 }
@@ -183,7 +183,7 @@ func TestABudgetIsKeptWhicheverWayACopyGoes(t *testing.T) {
 			o := r.Open(dispatch.Terms{Blobs: map[metadb.BlobID]bool{r.blob: true}, Stores: r.set("b", "c"), Tradeoff: 1, Budget: new(oneCopy)})
 			r.check(r.copyTo("b"))
 			err, account := r.copyTo("c"), o.Account()
-			if !errors.Is(err, dispatch.ErrBudget) || !account.OverBudget || account.Copies != 1 || math.Abs(account.Money/oneCopy-1) > 1e-6 || r.holding().Unsure != 0 {
+			if !errors.Is(err, dispatch.ErrBudget) || !account.OverBudget || account.Copies != 1 || math.Abs(account.Money/oneCopy-1) > 1e-6 || !r.holding().Unsure.Empty() {
 				t.Errorf("%v; %+v", err, account)
 			}
 			o.Close()
@@ -223,7 +223,7 @@ func TestNothingIsStreamedTowardsANodeThatHasGone(t *testing.T) {
 	r := newRig(t, 0, "")
 	r.kill("b")
 	r.check(os.RemoveAll(r.path(r.ID(r.view(), r.id("b")), "")))
-	if err := r.copyTo("b"); err == nil || r.reads.Load() > 0 || r.view().Reachable != r.set("a", "c") || r.holding().Unsure != 0 {
+	if err := r.copyTo("b"); err == nil || r.reads.Load() > 0 || r.view().Reachable != r.set("a", "c") || !r.holding().Unsure.Empty() {
 		t.Errorf("%v after %d reads; %+v", err, r.reads.Load(), r.holding())
 	}
 }

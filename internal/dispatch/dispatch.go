@@ -77,7 +77,9 @@ func member(v *fleet.View, id mesh.StoreID) fleet.Member {
 	return v.Members[slices.IndexFunc(v.Members, func(m fleet.Member) bool { return m.Marker == string(id) })]
 }
 
-func sourcesOf(v *fleet.View, b metadb.Blob) policies.Set { return b.Good & v.Reachable &^ v.Paused }
+func sourcesOf(v *fleet.View, b metadb.Blob) policies.Set {
+	return b.Good.Intersect(v.Reachable).Without(v.Paused)
+}
 
 // Request is what is planned for a blob's repair, but for the target.
 func (d *Dispatcher) Request(v *fleet.View, b metadb.Blob) route.Request {
@@ -103,7 +105,7 @@ func carrierSites(v *fleet.View, h policies.Holding) []string {
 		return nil
 	}
 	sites := []string{}
-	for id := range (v.Permitted(h) &^ v.Volunteered).All() {
+	for id := range v.Permitted(h).Without(v.Volunteered).All() {
 		if c := v.Member(id).Config; c.Name != "" && c.KeyFile == "" {
 			sites = append(sites, c.Site)
 		}
@@ -114,7 +116,7 @@ func carrierSites(v *fleet.View, h policies.Holding) []string {
 // Carried is the stores that a node writes to.
 func (d *Dispatcher) Carried(v *fleet.View) policies.Set {
 	if !d.hasNodes() {
-		return 0
+		return policies.Set{}
 	}
 	return d.chart(v, false).carried
 }
@@ -124,14 +126,14 @@ func (d *Dispatcher) Carried(v *fleet.View) policies.Set {
 func (d *Dispatcher) First(v *fleet.View, b metadb.Blob, targets []policies.StoreID) policies.StoreID {
 	var all policies.Set
 	for _, id := range targets {
-		all |= policies.Only(id)
+		all.Add(id)
 	}
 	o := d.orderFor(b, targets[0])
 	if o == nil {
 		return targets[0]
 	}
 	return o.first(b.Good, all, func() policies.StoreID {
-		steps, _ := d.Planner(v).Spread(d.request(v, archive.CopyJob{Blob: b, Target: targets[0]}, o), d.ids(v, all&o.terms.Stores))
+		steps, _ := d.Planner(v).Spread(d.request(v, archive.CopyJob{Blob: b, Target: targets[0]}, o), d.ids(v, all.Intersect(o.terms.Stores)))
 		if len(steps) == 0 {
 			return targets[0]
 		}
@@ -148,21 +150,21 @@ func (d *Dispatcher) request(v *fleet.View, job archive.CopyJob, o *Order) route
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	r.Fresh = d.ids(v, d.receivers[job.Blob.ID]&sourcesOf(v, job.Blob))
+	r.Fresh = d.ids(v, d.receivers[job.Blob.ID].Intersect(sourcesOf(v, job.Blob)))
 	return r
 }
 
 // arrived remembers a receiver for as long as its blob has further to go.
 func (d *Dispatcher) arrived(v *fleet.View, job archive.CopyJob) {
 	b := job.Blob
-	b.Good |= policies.Only(job.Target)
+	b.Good.Add(job.Target)
 	done := len(v.Targets(policies.Placement{Holding: b.Holding, Size: b.Size})) == 0
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if len(d.receivers) >= maxSpreading {
 		clear(d.receivers)
 	}
-	if d.receivers[b.ID] |= policies.Only(job.Target); done {
+	if d.receivers[b.ID] = d.receivers[b.ID].With(job.Target); done {
 		delete(d.receivers, b.ID)
 	}
 }

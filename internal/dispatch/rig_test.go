@@ -153,7 +153,7 @@ func (r *rig) id(name string) policies.StoreID { return must(r.view().Named(name
 
 func (r *rig) set(names ...string) (set policies.Set) {
 	for _, name := range names {
-		set |= policies.Only(r.id(name))
+		set.Add(r.id(name))
 	}
 	return set
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/gems-archive/gems/internal/config"
 	"github.com/gems-archive/gems/internal/fleet"
 	"github.com/gems-archive/gems/metadb"
+	"github.com/gems-archive/gems/policies"
 	"github.com/gems-archive/gems/replicator"
 )
 
@@ -137,7 +138,7 @@ func (e *Engine) watch(ctx context.Context) {
 		debug.FreeOSMemory()
 		brief, cancel := context.WithTimeout(ctx, journalEvery)
 		defer cancel()
-		return errors.Join(e.watchJournal(brief, 0), e.archive.Fleet.RetryRefusals(brief, v))
+		return errors.Join(e.watchJournal(brief, policies.Set{}), e.archive.Fleet.RetryRefusals(brief, v))
 	})
 }
 
@@ -246,7 +247,7 @@ func (e *Engine) auditOnSchedule(ctx context.Context, opts auditor.Options) erro
 	if err != nil {
 		return err
 	}
-	opts.Stores, opts.Progress = v.Known&^v.Paused, client.NoProgress
+	opts.Stores, opts.Progress = v.Known.Without(v.Paused), client.NoProgress
 	report, err := e.audit(ctx, opts)
 	if err == nil {
 		e.archive.Log.Info().Int64("checked", report.Checked).Int64("verified_bytes", report.VerifiedBytes).Int64("missing", report.Missing).

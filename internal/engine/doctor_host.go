@@ -72,8 +72,8 @@ func (c *checkup) checkIndependence(exams []*exam) {
 	for _, x := range exams {
 		if host := hostOf(x.config); host != "" {
 			onHost[host] = append(onHost[host], x.Name)
-		} else if id := policies.StoreID(len(local.Members)); x.device != 0 && id < policies.MaxStores {
-			m := fleet.Member{Device: x.device}
+		} else if x.device != 0 && len(local.Members) < policies.MaxStores {
+			id, m := policies.StoreID(len(local.Members)), fleet.Member{Device: x.device}
 			m.ID, local.Stores[id].Name = id, x.Name
 			local.Members = append(local.Members, m)
 		}

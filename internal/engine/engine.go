@@ -22,6 +22,7 @@ import (
 	"github.com/gems-archive/gems/internal/config"
 	"github.com/gems-archive/gems/internal/dispatch"
 	"github.com/gems-archive/gems/internal/fleet"
+	"github.com/gems-archive/gems/internal/journal"
 	"github.com/gems-archive/gems/internal/mesh"
 	"github.com/gems-archive/gems/internal/recipe"
 	"github.com/gems-archive/gems/internal/stream"
@@ -145,12 +146,17 @@ func (e *Engine) Close() error {
 
 // configure puts a configuration into force. On an error the old one stays.
 func (e *Engine) configure(ctx context.Context, cfg *config.Config, check bool) error {
-	facts, err := e.archive.Facts(ctx)
+	inherited, err := metadb.Get(ctx, e.archive.DB, func(r *metadb.Reader) *journal.Setup {
+		if r.Facts().InheritRules && !cfg.HasRules {
+			return r.Setup()
+		}
+		return nil
+	})
 	if err != nil {
 		return err
 	}
-	if facts.InheritRules && !cfg.HasRules && facts.Setup != nil {
-		public, err := archive.PublicConfig(facts.Setup)
+	if inherited != nil {
+		public, err := archive.PublicConfig(inherited)
 		if err != nil {
 			return err
 		}

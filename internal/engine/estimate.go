@@ -70,10 +70,10 @@ func (e *Engine) lacking(ctx context.Context, req client.EstimateRequest) (*cons
 	}
 	for _, site := range c.Sites {
 		for _, job := range site.Copies {
-			if c.targets[job.Blob.ID] == 0 {
+			if c.targets[job.Blob.ID].Empty() {
 				c.blobs = append(c.blobs, job.Blob)
 			}
-			c.targets[job.Blob.ID] |= policies.Only(job.Target)
+			c.targets[job.Blob.ID] = c.targets[job.Blob.ID].With(job.Target)
 			c.bytes += job.Blob.Size
 		}
 	}

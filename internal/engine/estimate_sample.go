@@ -61,7 +61,7 @@ func (e *Engine) sample(ctx context.Context, c *consignment) mesh.Squeeze {
 
 // sampleHere reads the middle of a blob on the control host, if that is free.
 func sampleHere(ctx context.Context, v *fleet.View, b metadb.Blob) (mesh.Squeeze, error) {
-	for id := range (b.Good & v.Reachable &^ v.Paused).All() {
+	for id := range b.Good.Intersect(v.Reachable).Without(v.Paused).All() {
 		m, site := v.Member(id), v.Stores[id].Site
 		if m.Config.Price.Egress > 0 || site != v.Config.Site && v.Config.SiteNamed(site).Egress > 0 {
 			continue

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/gems-archive/gems/client"
+	"github.com/gems-archive/gems/policies"
 )
 
 // Figures are what a monitor watches.
@@ -25,7 +26,7 @@ type Figures struct {
 
 // Figures asks no store, since the daemon keeps doing that, and reads no row for each file.
 func (e *Engine) Figures(ctx context.Context) (Figures, error) {
-	status, err := e.knownStatus(ctx, 0)
+	status, err := e.knownStatus(ctx, policies.Set{})
 	if err != nil {
 		return Figures{}, err
 	}

@@ -67,7 +67,7 @@ func (e *Engine) planOnSchedule(ctx context.Context, _ time.Time) error {
 // much, if there is a recipe that the planner could use instead.
 func (e *Engine) squeezed(ctx context.Context) (stores policies.Set, excess int64, err error) {
 	if !slices.ContainsFunc(e.archive.Fleet.Config().Rules, func(r policies.Rule) bool { return r.Evict }) {
-		return 0, 0, nil
+		return policies.Set{}, 0, nil
 	}
 	err = e.archive.DB.View(ctx, func(r *metadb.Reader) {
 		if r.HasRecipes() {
@@ -81,7 +81,7 @@ func (e *Engine) squeezed(ctx context.Context) (stores policies.Set, excess int6
 // planner is asked before any copy is given up.
 func (e *Engine) makeRoom(ctx context.Context, progress client.ProgressFunc) error {
 	stores, excess, err := e.squeezed(ctx)
-	if err == nil && stores != 0 {
+	if err == nil && !stores.Empty() {
 		if err = e.begin(ctx, fleet.Brisk); err == nil {
 			_, err = e.plan(ctx, planner.Options{PlanRequest: client.PlanRequest{Apply: true, Free: excess}, Pressed: stores, Progress: progress})
 		}
@@ -103,10 +103,10 @@ func (e *Engine) keepRoom(ctx context.Context) {
 	var asked time.Time
 	e.repeat(ctx, "making room", probeEvery, nil, func() error {
 		stores, _, err := e.squeezed(ctx)
-		if stores == 0 {
+		if stores.Empty() {
 			asked = time.Time{}
 		}
-		if err != nil || stores == 0 || time.Since(asked) < askEvery {
+		if err != nil || stores.Empty() || time.Since(asked) < askEvery {
 			return cmp.Or(err, e.relieve(ctx))
 		}
 		defer func() { asked = time.Now() }()

@@ -135,7 +135,7 @@ func poolNotes(r *metadb.Reader, v *fleet.View) (notes []string) {
 			note("keeps its members, but finds no new ones: %s", last.Failure)
 		case last.Refusal != "":
 			note("has a server that cannot join: %s", last.Refusal)
-		case v.MembersOf(pool.Name) == 0:
+		case v.MembersOf(pool.Name).Empty():
 			note("has no members; check its owner, match and min_free against %s, and run `gemsctl init`", pool.Catalog)
 		}
 		if !slices.ContainsFunc(v.Rules, func(r policies.Rule) bool { return slices.Contains(r.Stores, pool.Name) }) {

@@ -76,7 +76,7 @@ func (r *recruiter) admit(ctx context.Context, c candidate) error {
 		return err
 	}
 	_, vacant := v.Named(c.Name)
-	present := v.MembersOf(r.pool.Name) & (v.Reachable | v.InGrace)
+	present := v.MembersOf(r.pool.Name).Intersect(v.Reachable.Union(v.InGrace))
 	hasPlace := vacant == nil || v.Known.Len() < mostWithMembers && (r.recovering || present.Len() < r.pool.MaxServers)
 	if errors.Is(c.cause, errBlank) {
 		if r.recovering || !hasPlace || c.free < r.pool.MinFree {
@@ -176,10 +176,10 @@ func (r *recruiter) dropLapsed(ctx context.Context) error {
 		return err
 	}
 	short := s.Known.Len() + len(r.servers) - mostWithMembers
-	for id := range (s.MembersOf(r.pool.Name) &^ (s.Reachable | s.InGrace | s.Paused)).All() {
+	for id := range s.MembersOf(r.pool.Name).Without(s.Reachable.Union(s.InGrace).Union(s.Paused)).All() {
 		m := s.Member(id)
 		lastCopies := slices.ContainsFunc(s.Groups, func(g metadb.Group) bool {
-			return !g.Journal && len(g.Demands) > 0 && g.Good.Has(id) && g.Good&s.Reachable == 0
+			return !g.Journal && len(g.Demands) > 0 && g.Good.Has(id) && !g.Good.Overlaps(s.Reachable)
 		})
 		if lastCopies || short <= 0 && s.Now.Sub(m.DownSince) < lapseAfter {
 			continue

@@ -18,7 +18,7 @@ import (
 )
 
 // maxVisits bounds the servers that one look contacts, whatever a catalog lists.
-const maxVisits = 64
+const maxVisits = config.MaxPoolServers
 
 // recruiter is one look at one pool.
 type recruiter struct {
@@ -77,7 +77,7 @@ func (r *recruiter) scout(ctx context.Context) error {
 func (r *recruiter) choose(listed []chirp.Server, v *fleet.View, facts metadb.Facts) {
 	// Servers that never answer must not keep the others from being tried.
 	rand.Shuffle(len(listed), func(i, j int) { listed[i], listed[j] = listed[j], listed[i] })
-	if members := v.MembersOf(r.pool.Name); !r.recovering && members&^v.Reachable == 0 && members.Len() >= r.pool.MaxServers {
+	if members := v.MembersOf(r.pool.Name); !r.recovering && members.Without(v.Reachable).Empty() && members.Len() >= r.pool.MaxServers {
 		return
 	}
 	for _, s := range listed {

@@ -196,7 +196,7 @@ func formerName(name, marker string) string { return fmt.Sprintf("%s-%.6s", name
 // followSetup enters the stores that the journal knows and that were not seen,
 // and drops those that it has forgotten.
 func followSetup(tx *metadb.Tx, cfg *config.Config) {
-	setup := tx.Facts().Setup
+	setup := tx.Setup()
 	if setup == nil {
 		return
 	}
@@ -213,8 +213,8 @@ func followSetup(tx *metadb.Tx, cfg *config.Config) {
 		}
 		maps.Copy(f.Seals, setup.Seals)
 	})
+	known := tx.Stores()
 	for _, listed := range setup.Stores {
-		known := tx.Stores()
 		if i := slices.IndexFunc(known, func(s metadb.Store) bool { return s.Marker == listed.ID }); i >= 0 {
 			tx.ChangeStore(known[i].ID, func(s *metadb.Store) { s.Draining = listed.Draining })
 		} else if !slices.Contains(tx.Facts().Forgotten, listed.ID) {
@@ -222,6 +222,7 @@ func followSetup(tx *metadb.Tx, cfg *config.Config) {
 				listed.Name = formerName(listed.Name, listed.ID)
 			}
 			tx.AddStore(metadb.Store{Name: listed.Name, Marker: listed.ID, Site: listed.Site, Draining: listed.Draining, Unread: true})
+			known = tx.Stores()
 		}
 	}
 }

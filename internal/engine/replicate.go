@@ -121,7 +121,7 @@ func (c *consignment) terms(chosen, cheapest route.Quote, budget *float64) dispa
 		t.Blobs[b.ID] = true
 	}
 	for _, s := range c.Sites {
-		t.Stores |= c.view.AtSite(s.Site)
+		t.Stores = t.Stores.Union(c.view.AtSite(s.Site))
 	}
 	return t
 }
@@ -135,7 +135,7 @@ func (e *Engine) settle(ctx context.Context, req client.ReplicateRequest, c *con
 		for _, s := range c.Sites {
 			lacking[s.Site] = map[blob.Hash]bool{}
 			for _, job := range s.Copies {
-				if b, exists := r.Blob(job.Blob.ID); exists && len(b.Demands) > 0 && b.Good&v.AtSite(s.Site) == 0 {
+				if b, exists := r.Blob(job.Blob.ID); exists && len(b.Demands) > 0 && !b.Good.Overlaps(v.AtSite(s.Site)) {
 					left[s.Site], lacking[s.Site][b.Hash] = left[s.Site]+b.Size, !demandedAt(job, s.Site)
 				}
 			}

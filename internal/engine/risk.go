@@ -68,7 +68,7 @@ func ruleRisks(s *archive.Survey, totals []metadb.Total) []client.RuleRisk {
 		// A file's segments mostly share their holders, and then fail together.
 		holders, survives := map[policies.Set]bool{}, 0.0
 		for _, id := range t.Shape {
-			holders[s.Group(id).Good&(s.Reachable|s.Habitual|s.Paused)] = true
+			holders[s.Group(id).Good.Intersect(s.Reachable.Union(s.Habitual).Union(s.Paused))] = true
 		}
 		for set := range holders {
 			survives += math.Log1p(-s.ChanceOfLoss(set, exposure)) * float64(policies.Year) / float64(exposure)
@@ -92,15 +92,15 @@ func lossWithout(r *metadb.Reader, s *archive.Survey, totals []metadb.Total, req
 	var gone policies.Set
 	for id := range s.Known.All() {
 		if s.Stores[id].Name == req.Without || s.Stores[id].Site == req.Without {
-			gone |= policies.Only(id)
+			gone.Add(id)
 		}
 	}
-	if gone == 0 {
+	if gone.Empty() {
 		return nil, client.Errorf(client.CodeUsage, "there is no store or site named %q; `gemsctl risk` lists them", req.Without)
 	}
 	var doomed []metadb.GroupID
 	for _, g := range s.Groups {
-		if !g.Journal && g.Good != 0 && g.Good&^gone == 0 {
+		if !g.Journal && !g.Good.Empty() && g.Good.Without(gone).Empty() {
 			doomed = append(doomed, g.ID)
 		}
 	}
@@ -108,7 +108,7 @@ func lossWithout(r *metadb.Reader, s *archive.Survey, totals []metadb.Total, req
 	for _, t := range totals {
 		weakened := func(id metadb.GroupID) bool {
 			good := s.Group(id).Good
-			return good&gone != 0 && !s.Meets(s.Need(t.Demand), good&^gone)
+			return good.Overlaps(gone) && !s.Meets(s.Need(t.Demand), good.Without(gone))
 		}
 		if slices.ContainsFunc(t.Shape, func(id metadb.GroupID) bool { _, found := slices.BinarySearch(doomed, id); return found }) {
 			loss.Files, loss.Bytes = loss.Files+t.Files, loss.Bytes+t.Bytes

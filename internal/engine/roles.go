@@ -39,7 +39,7 @@ func (e *Engine) Audit(ctx context.Context, req client.AuditRequest, progress cl
 }
 
 func (e *Engine) auditAsAsked(ctx context.Context, v *fleet.View, req client.AuditRequest, progress client.ProgressFunc) (client.AuditReport, error) {
-	opts := auditor.Options{Stores: v.Known &^ (v.Paused &^ v.Reachable), Verify: req.Verify, Progress: progress}
+	opts := auditor.Options{Stores: v.Known.Without(v.Paused.Without(v.Reachable)), Verify: req.Verify, Progress: progress}
 	if req.Store != "" {
 		m, err := v.Named(req.Store)
 		if err != nil {
@@ -87,7 +87,7 @@ func (e *Engine) Repair(ctx context.Context, req client.RepairRequest, progress 
 	err = e.archive.DB.View(ctx, func(r *metadb.Reader) {
 		s, totals := e.archive.SurveyIn(r), r.Totals()
 		if req.Now {
-			s.InGrace = 0
+			s.InGrace = policies.Set{}
 		}
 		report.Health, report.Remaining = s.Health(totals), replicator.Problems(r, s, totals, e.listing(somePaths))
 	})
@@ -171,14 +171,14 @@ func (e *Engine) Drain(ctx context.Context, req client.DrainRequest, progress cl
 
 func (e *Engine) previewDrain(r *metadb.Reader, id policies.StoreID, report *client.DrainReport) {
 	s := e.archive.SurveyIn(r)
-	s.Draining |= policies.Only(id)
+	s.Draining.Add(id)
 	for i := range s.Groups {
 		g := &s.Groups[i]
 		if !g.Present().Has(id) || g.Journal {
 			continue
 		}
 		for _, target := range s.Targets(policies.Placement{Holding: g.Holding, Size: g.Bytes}) {
-			g.Good |= policies.Only(target)
+			g.Good.Add(target)
 			s.Stores[target].Used += g.Bytes
 			report.CopiedBytes += g.Bytes
 		}

@@ -90,7 +90,7 @@ func (e *Engine) dateMarker(ctx context.Context, v *fleet.View, m *fleet.Member)
 	if err != nil {
 		return err
 	}
-	if idle && (v.Expiring & v.Writable()).Has(m.ID) && e.archive.Fleet.Confirm(ctx, m.Link) {
+	if idle && v.Expiring.Intersect(v.Writable()).Has(m.ID) && e.archive.Fleet.Confirm(ctx, m.Link) {
 		text, err := m.Link.ReadSmall(ctx, store.MarkerName)
 		if err == nil {
 			err = m.Link.PutSmall(ctx, store.MarkerName, text)
@@ -155,7 +155,9 @@ func (e *Engine) dateCopies(ctx context.Context, m fleet.Member) error {
 func scratchNotes(s *archive.Survey) (notes []string) {
 	for id := range s.Scratch.All() {
 		m := s.Member(id)
-		unmarked := func(g metadb.Group) bool { return !g.Journal && len(g.Demands) > 0 && (g.Good &^ g.Leaving).Has(id) }
+		unmarked := func(g metadb.Group) bool {
+			return !g.Journal && len(g.Demands) > 0 && g.Good.Without(g.Leaving).Has(id)
+		}
 		if !slices.ContainsFunc(s.Groups, unmarked) {
 			continue
 		}

@@ -46,7 +46,7 @@ func (e *Engine) glance(ctx context.Context) (policies.Set, error) {
 // inspect is glance for the commands that judge the archive by its rules.
 func (e *Engine) inspect(ctx context.Context) (policies.Set, error) {
 	if err := e.checkConfig(ctx); err != nil {
-		return 0, err
+		return policies.Set{}, err
 	}
 	return e.glance(ctx)
 }
@@ -93,8 +93,8 @@ func (e *Engine) knownStatus(ctx context.Context, silent policies.Set) (status c
 		if refused := e.file.refusal(); refused != nil {
 			status.Notes = append(status.Notes, refused.Error()+".")
 		}
-		if e.mode != Daemon && silent&s.Reachable != 0 {
-			status.Notes = append(status.Notes, fmt.Sprintf("%s did not answer within %s; `gemsctl audit` waits longer.", s.List(silent&s.Reachable), glanceAlone))
+		if e.mode != Daemon && silent.Overlaps(s.Reachable) {
+			status.Notes = append(status.Notes, fmt.Sprintf("%s did not answer within %s; `gemsctl audit` waits longer.", s.List(silent.Intersect(s.Reachable)), glanceAlone))
 		}
 		if e.mode == Daemon {
 			for _, j := range e.jobs() {
@@ -114,10 +114,10 @@ func (e *Engine) watchJournal(ctx context.Context, skip policies.Set) error {
 	if err != nil {
 		return err
 	}
-	v.Reachable &^= skip
+	v.Reachable = v.Reachable.Without(skip)
 	for id := range v.Reachable.All() {
 		if v.Stores[id].Priced && v.Reachable != policies.Only(id) {
-			v.Reachable &^= policies.Only(id)
+			v.Reachable.Remove(id)
 		}
 	}
 	if err := e.archive.CheckJournal(ctx, v); err != nil {

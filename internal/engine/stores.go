@@ -89,7 +89,7 @@ func (e *Engine) Init(ctx context.Context) (report client.InitReport, err error)
 			report.Stores[i].Unreachable, report.Notes = m.DownReason, append(report.Notes, m.Name+": "+m.DownReason+".")
 		}
 	}
-	for id := range (v.Volunteered & v.Reachable).All() {
+	for id := range v.Volunteered.Intersect(v.Reachable).All() {
 		m := v.Member(id)
 		report.Stores = append(report.Stores, client.StoreInit{Name: m.Name, URL: m.Config.URL, New: before.Member(id).Marker != m.Marker})
 	}
@@ -104,7 +104,7 @@ func sharedDisks(v *fleet.View) (notes []string) {
 		var sharing policies.Set
 		for _, other := range v.Members {
 			if m.Device != 0 && other.Device == m.Device {
-				sharing |= policies.Only(other.ID)
+				sharing.Add(other.ID)
 			}
 		}
 		if sharing.Len() > 1 && !slices.ContainsFunc(v.Members[:i], func(earlier fleet.Member) bool { return sharing.Has(earlier.ID) }) {

@@ -89,7 +89,7 @@ func fileUsage(r *metadb.Reader, folder client.Path, expiry metadb.Expiry, surpl
 	for child, sum := range r.LiveByChild(folder) {
 		addToChild(child, client.UsageRow{Files: sum.Files, LiveBytes: sum.Bytes})
 	}
-	overfull := slices.DeleteFunc(slices.Collect(maps.Keys(surplus)), func(id metadb.GroupID) bool { return surplus[id] == 0 })
+	overfull := slices.DeleteFunc(slices.Collect(maps.Keys(surplus)), func(id metadb.GroupID) bool { return surplus[id].Empty() })
 	for _, share := range r.Exceptions(folder, expiry, overfull) {
 		more := correction(share, r.ShapeOf(share.Unit), surplus)
 		add(byRule, client.Path(share.Demand.Rule), more)

@@ -72,5 +72,5 @@ func Exercise(ctx context.Context, link *transfer.Link, size int, folder string)
 // Identify confirms that a link leads to the very store that the member is.
 func Identify(ctx context.Context, v *View, m Member, link *transfer.Link, archive string) error {
 	m.Link = link
-	return identify(ctx, v, m, archive)
+	return identify(ctx, m, archive, func() *View { return v })
 }

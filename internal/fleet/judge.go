@@ -50,10 +50,21 @@ func (f *Fleet) Judge(ctx context.Context, link *transfer.Link, cause error) Ver
 func (f *Fleet) Confirm(ctx context.Context, link *transfer.Link) bool {
 	var v *View
 	var archive string
-	if f.db.View(ctx, func(r *metadb.Reader) { v, archive = f.ViewIn(r), r.Facts().Archive }) != nil || !v.Reachable.Has(link.ID) {
+	if f.db.View(ctx, func(r *metadb.Reader) {
+		// Every store is confirmed in turn, so this reads only the one.
+		if row, known := r.Store(link.ID); known {
+			facts := r.Facts()
+			v, archive = f.viewOf([]metadb.Store{row}, facts.Seals), facts.Archive
+		}
+	}) != nil || v == nil || !v.Reachable.Has(link.ID) {
 		return false
 	}
-	down := identify(ctx, v, v.Member(link.ID), archive)
+	down := identify(ctx, v.Member(link.ID), archive, func() *View {
+		if all, err := f.View(ctx); err == nil {
+			return all
+		}
+		return v
+	})
 	if down != nil && ctx.Err() == nil {
 		f.note(f.markDown(ctx, link.ID, down))
 	}

@@ -40,8 +40,9 @@ func Mark(ctx context.Context, link *transfer.Link, archive, id string) error {
 	return link.PutSmall(ctx, store.MarkerName, append(data, '\n'))
 }
 
-// identify confirms that the member's address leads to that very store.
-func identify(ctx context.Context, v *View, m Member, archive string) error {
+// identify confirms that the member's address leads to that very store. The
+// others are asked for only if it does not.
+func identify(ctx context.Context, m Member, archive string, others func() *View) error {
 	marker, err := ReadMarker(ctx, m.Link)
 	switch {
 	case errors.Is(err, store.ErrNotFound):
@@ -55,7 +56,7 @@ func identify(ctx context.Context, v *View, m Member, archive string) error {
 	case marker.Store == m.Marker:
 		return nil
 	}
-	for _, other := range v.Members {
+	for _, other := range others().Members {
 		if other.Marker == marker.Store {
 			return fmt.Errorf("%s has the store id of %s; check the urls and whether mounts are swapped", m.Config.URL, other.Name)
 		}

@@ -39,7 +39,7 @@ type probe struct {
 func (f *Fleet) Probe(ctx context.Context, patience Patience) (*View, policies.Set, error) {
 	v, err := f.View(ctx)
 	if err != nil {
-		return nil, 0, err
+		return nil, policies.Set{}, err
 	}
 	began, probes := time.Now(), make([]*probe, len(v.Members))
 	for i, m := range v.Members {
@@ -55,15 +55,15 @@ func (f *Fleet) Probe(ctx context.Context, patience Patience) (*View, policies.S
 		case <-probes[i].done:
 		case <-time.After(time.Until(began.Add(wait))):
 		case <-ctx.Done():
-			return nil, 0, ctx.Err()
+			return nil, policies.Set{}, ctx.Err()
 		}
 		select {
 		case <-probes[i].done:
 			if probes[i].err != nil {
-				return nil, 0, probes[i].err
+				return nil, policies.Set{}, probes[i].err
 			}
 		default:
-			silent |= policies.Only(m.ID)
+			silent.Add(m.ID)
 		}
 	}
 	v, err = f.View(ctx)
@@ -117,7 +117,7 @@ func (f *Fleet) look(v *View, m Member, b *backend) (down, err error) {
 		space, _ := m.Link.Space(ctx) // a failure leaves the size unknown
 		spaces <- space
 	})
-	if down = identify(ctx, v, m, facts.Archive); down != nil {
+	if down = identify(ctx, m, facts.Archive, func() *View { return v }); down != nil {
 		return down, f.markDown(f.life, m.ID, down)
 	}
 	if space := <-spaces; space.Total > 0 {
@@ -144,24 +144,24 @@ func (f *Fleet) look(v *View, m Member, b *backend) (down, err error) {
 
 // markDown makes a store unreachable. The cause is logged once, not for every call.
 func (f *Fleet) markDown(ctx context.Context, id policies.StoreID, cause error) error {
-	stores, err := metadb.Get(ctx, f.db, (*metadb.Reader).Stores)
-	for _, known := range stores {
-		if known.ID != id || known.DownReason == cause.Error() {
-			continue
-		}
-		return f.db.Update(ctx, func(tx *metadb.Tx) {
-			tx.ChangeStore(id, func(s *metadb.Store) {
-				if s.DownReason = cause.Error(); s.DownSince.IsZero() {
-					if s.DownSince = f.now(); !s.Paused {
-						s.History.Outages++
-					}
-					f.log.Warn().Str("store", s.Name).Err(cause).Msg("store is unreachable")
-					tx.Log(metadb.Event{Event: client.Event{Actor: "auditor", Action: "unreachable", Store: s.Name, Reason: s.DownReason}})
-				}
-			})
-		})
+	news, err := metadb.Get(ctx, f.db, func(r *metadb.Reader) bool {
+		s, known := r.Store(id)
+		return known && s.DownReason != cause.Error()
+	})
+	if err != nil || !news {
+		return err
 	}
-	return err
+	return f.db.Update(ctx, func(tx *metadb.Tx) {
+		tx.ChangeStore(id, func(s *metadb.Store) {
+			if s.DownReason = cause.Error(); s.DownSince.IsZero() {
+				if s.DownSince = f.now(); !s.Paused {
+					s.History.Outages++
+				}
+				f.log.Warn().Str("store", s.Name).Err(cause).Msg("store is unreachable")
+				tx.Log(metadb.Event{Event: client.Event{Actor: "auditor", Action: "unreachable", Store: s.Name, Reason: s.DownReason}})
+			}
+		})
+	})
 }
 
 // Down makes a store unreachable for a cause that its marker would not show,
@@ -215,7 +215,7 @@ func (f *Fleet) RetryLogins() {
 
 // RetryRefusals tries whether the stores that refused writes take them again.
 func (f *Fleet) RetryRefusals(ctx context.Context, v *View) error {
-	for _, link := range v.Links(v.Refusing & v.Reachable &^ v.Paused) {
+	for _, link := range v.Links(v.Refusing.Intersect(v.Reachable).Without(v.Paused)) {
 		if link.PutSmall(ctx, store.ProbeName, make([]byte, 8192)) == nil && link.Delete(ctx, store.ProbeName) == nil {
 			if err := f.setRefusal(ctx, link.ID, ""); err != nil {
 				return err

@@ -39,11 +39,12 @@ type View struct {
 func (f *Fleet) View(ctx context.Context) (*View, error) { return metadb.Get(ctx, f.db, f.ViewIn) }
 
 // ViewIn is View within a transaction.
-func (f *Fleet) ViewIn(r *metadb.Reader) *View {
-	rows, seals := r.Stores(), r.Seals()
+func (f *Fleet) ViewIn(r *metadb.Reader) *View { return f.viewOf(r.Stores(), r.Seals()) }
+
+func (f *Fleet) viewOf(rows []metadb.Store, seals map[string]string) *View {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	v := &View{Config: f.config, Now: f.now(), seals: seals}
+	v := &View{Config: f.config, Now: f.now(), Members: make([]Member, 0, len(rows)), seals: seals}
 	v.Rules = f.config.Rules
 	for _, row := range rows {
 		m, medium := Member{Store: row}, int64(0)
@@ -88,7 +89,7 @@ func (v *View) add(m Member, medium int64) {
 	down := !m.DownSince.IsZero()
 	mark := func(set *policies.Set, in bool) {
 		if in {
-			*set |= policies.Only(m.ID)
+			set.Add(m.ID)
 		}
 	}
 	mark(&v.Known, true)
@@ -112,7 +113,7 @@ func (v *View) add(m Member, medium int64) {
 func (v *View) MembersOf(pool string) (members policies.Set) {
 	for id := range v.Volunteered.All() {
 		if v.Stores[id].Pool == pool {
-			members |= policies.Only(id)
+			members.Add(id)
 		}
 	}
 	return members
@@ -152,16 +153,20 @@ func limit(c config.Store, medium int64) int64 {
 
 // Member finds a store by id.
 func (v *View) Member(id policies.StoreID) Member {
-	if i := slices.IndexFunc(v.Members, func(m Member) bool { return m.ID == id }); i >= 0 {
-		return v.Members[i]
+	for i := range v.Members {
+		if v.Members[i].ID == id {
+			return v.Members[i]
+		}
 	}
 	return Member{}
 }
 
 // Named finds a store that a user named.
 func (v *View) Named(name string) (Member, error) {
-	if i := slices.IndexFunc(v.Members, func(m Member) bool { return m.Name == name }); i >= 0 {
-		return v.Members[i], nil
+	for i := range v.Members {
+		if v.Members[i].Name == name {
+			return v.Members[i], nil
+		}
 	}
 	if _, configured := v.Config.Store(name); configured {
 		return Member{}, client.Errorf(client.CodeUsage, "store %q is not part of the archive yet; run `gemsctl init`", name)
@@ -226,7 +231,7 @@ func (v *View) Obstacles(h policies.Holding) string {
 	var reasons []string
 	permitted := v.Permitted(h)
 	for _, m := range v.Members {
-		if !permitted.Has(m.ID) || (h.Good & v.Reachable).Has(m.ID) {
+		if !permitted.Has(m.ID) || h.Good.Intersect(v.Reachable).Has(m.ID) {
 			continue
 		}
 		switch state, why := v.State(m); {
@@ -234,9 +239,9 @@ func (v *View) Obstacles(h policies.Holding) string {
 			reasons = append(reasons, fmt.Sprintf("%s is full or read-only (%s)", m.Name, why))
 		case state != client.StoreOK:
 			reasons = append(reasons, fmt.Sprintf("%s is %s (%s)", m.Name, state, why))
-		case v.Expiring.Has(m.ID) && v.Ageing(h) != 0:
+		case v.Expiring.Has(m.ID) && !v.Ageing(h).Empty():
 			reasons = append(reasons, m.Name+" is soon to be purged too")
-		case v.Scratch.Has(m.ID) && h.Leaving != 0 && v.Ageing(h) == 0:
+		case v.Scratch.Has(m.ID) && !h.Leaving.Empty() && v.Ageing(h).Empty():
 			reasons = append(reasons, m.Name+" is scratch, which takes no copy that can stay where it is")
 		case v.RoomOn(m.ID) >= 0 && v.Stores[m.ID].Fullness(blob.TargetSize) > policies.FillTo:
 			reasons = append(reasons, m.Name+" has too little room (free some space there, raise its capacity or add a store)")
@@ -246,7 +251,7 @@ func (v *View) Obstacles(h policies.Holding) string {
 		names := func(r policies.Rule) bool {
 			return slices.Contains(r.Stores, pool.Name) && slices.ContainsFunc(h.Demands, func(d policies.Demand) bool { return d.Rule == r.Name })
 		}
-		if v.MembersOf(pool.Name) == 0 && slices.ContainsFunc(v.Rules, names) {
+		if v.MembersOf(pool.Name).Empty() && slices.ContainsFunc(v.Rules, names) {
 			reasons = append(reasons, "pool "+pool.Name+" has no members (`gemsctl doctor` says why)")
 		}
 	}
@@ -268,7 +273,7 @@ func (v *View) Wants(d policies.Demand) string {
 	if need.Sites > 1 {
 		text += fmt.Sprintf(" on %d sites", need.Sites)
 	}
-	if need.Allowed&v.Volunteered != 0 && !need.PoolOnly {
+	if need.Allowed.Overlaps(v.Volunteered) && !need.PoolOnly {
 		text += ", at least one outside its pools"
 	}
 	if d.At != "" {

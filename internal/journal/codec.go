@@ -151,7 +151,7 @@ func (h *Header) decode(text []byte) error {
 	var version struct {
 		Format int `json:"format"`
 	}
-	if json.Unmarshal(text, &version) == nil && version.Format > Format {
+	if json.Unmarshal(text, &version) == nil && version.Format > wideFormat {
 		return fmt.Errorf("format %d %w", version.Format, ErrNewer)
 	}
 	if err := json.Unmarshal(text, h); err != nil {

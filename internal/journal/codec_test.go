@@ -124,7 +124,7 @@ func TestDecodeRefuses(t *testing.T) {
 }
 
 func TestDecodeLooksAhead(t *testing.T) {
-	if _, err := Decode(someName, []byte(`{"type":"entry","format":3,"epoch":"other"}`)); !errors.Is(err, ErrNewer) {
+	if _, err := Decode(someName, []byte(`{"type":"entry","format":4,"epoch":"other"}`)); !errors.Is(err, ErrNewer) {
 		t.Errorf("a newer format gave %v", err)
 	}
 	if e, err := Decode(someName, []byte(validEntry+`{"type":"pin"}`)); err != nil || e.Unknown != "pin" || len(e.Files) != 1 {

@@ -12,8 +12,13 @@ import (
 	"github.com/gems-archive/gems/internal/blob"
 )
 
-// Format is the version of the store layout and of entries.
-const Format = 2
+const (
+	// Format is the version of the store layout and of entries.
+	Format = 2
+	// wideFormat marks an entry whose setup has over narrowStores stores. A release that knows
+	// only Format would overlook the rest, and take the archive for fully read, so it has to stop.
+	wideFormat, narrowStores = 3, 64
+)
 
 // Entry is what one commit changed under one rule.
 type Entry struct {
@@ -24,6 +29,14 @@ type Entry struct {
 	Setup    *Setup
 	// Unknown names a type of record that this release cannot read.
 	Unknown string
+}
+
+// LeastFormat is the oldest format whose readers understand the entry.
+func (e *Entry) LeastFormat() int {
+	if e.Setup != nil && len(e.Setup.Stores) > narrowStores {
+		return wideFormat
+	}
+	return Format
 }
 
 // Header is an entry's first line.

@@ -126,7 +126,7 @@ func (m mover) Verify(_ context.Context, link *transfer.Link, b metadb.Blob) err
 
 func (m mover) Copy(ctx context.Context, v *fleet.View, job archive.CopyJob) (archive.Delivery, error) {
 	b := job.Blob
-	for _, source := range v.Links(b.Good & v.Reachable) {
+	for _, source := range v.Links(b.Good.Intersect(v.Reachable)) {
 		if m.Verify(ctx, source, b) == nil {
 			d := m.disks[job.Target]
 			return archive.Delivery{Began: true}, d.use(func() error {

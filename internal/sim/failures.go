@@ -26,7 +26,7 @@ type wave struct {
 func (r *run) plan() error {
 	r.dead = r.named(r.Away)
 	r.down, r.waves = r.dead, make([]wave, len(r.Failures))
-	living := r.layout.Known &^ r.dead
+	living := r.layout.Known.Without(r.dead)
 	for i, f := range r.Failures {
 		among, err := f.Among(r.Stores)
 		if err != nil {
@@ -36,16 +36,16 @@ func (r *run) plan() error {
 		if f.Share > 0 {
 			count = max(int(math.Round(f.Share*float64(among.Len()))), 1)
 		}
-		if among &= living; f.Count > among.Len() {
+		if among = among.Intersect(living); f.Count > among.Len() {
 			return f.Fault("it strikes %d stores, but only %d are left; lower count, or give it as a percentage", count, among.Len())
 		}
 		for _, id := range r.shuffled(among) {
 			if count == 0 || w.victims.Len() < count {
-				w.victims |= policies.Only(id)
+				w.victims.Add(id)
 			}
 		}
 		if f.Kind == config.Death {
-			living &^= w.victims
+			living = living.Without(w.victims)
 		}
 		if f.AfterCopying == 0 {
 			w.next = r.epoch.Add(f.At)
@@ -84,7 +84,7 @@ func (r *run) strike(ctx context.Context) error {
 			r.hit(i)
 		}
 	}
-	returned := r.probed &^ r.down
+	returned := r.probed.Without(r.down)
 	r.probed, r.news = r.down, true
 	if _, _, err := r.archive.Fleet.Probe(ctx, fleet.Thorough); err != nil {
 		return err
@@ -99,7 +99,7 @@ func (r *run) hit(i int) {
 	w, before := &r.waves[i], r.tally
 	switch w.Kind {
 	case config.Death:
-		r.dead |= w.victims
+		r.dead = r.dead.Union(w.victims)
 	case config.Outage:
 		w.returns = r.now.Add(w.Lasts)
 	case config.Rot:
@@ -123,7 +123,7 @@ func (r *run) settleDown() {
 	r.down = r.dead
 	for _, w := range r.waves {
 		if !w.returns.IsZero() {
-			r.down |= w.victims
+			r.down = r.down.Union(w.victims)
 		}
 	}
 	r.recount()
@@ -134,11 +134,11 @@ func (r *run) rot(w *wave) {
 	for id := range w.victims.All() {
 		for _, o := range r.objects {
 			if r.random.Float64() < w.Damage && o.files > 0 {
-				o.rotten |= o.present & policies.Only(id)
+				o.rotten = o.rotten.Union(o.present.Intersect(policies.Only(id)))
 			}
 		}
 	}
-	r.rotting |= w.victims
+	r.rotting = r.rotting.Union(w.victims)
 }
 
 func (r *run) allStruck() bool {

@@ -118,7 +118,9 @@ func (r *run) decide(ctx context.Context) error {
 			r.flights[i].held, r.flights[i].cancelled = slices.Contains(d.Hold, f.Blob.ID), slices.Contains(d.Cancel, f.Blob.ID)
 		}
 		running := len(r.flights)
-		err := r.land(ctx, func(f flight) bool { return f.cancelled || r.down.Has(f.Target) || r.intact(f.object)&^r.down == 0 })
+		err := r.land(ctx, func(f flight) bool {
+			return f.cancelled || r.down.Has(f.Target) || r.intact(f.object).Without(r.down).Empty()
+		})
 		if err != nil || len(r.flights) == running {
 			return err
 		}
@@ -151,7 +153,7 @@ func (r *run) land(ctx context.Context, over func(flight) bool) error {
 		f := r.flights[i]
 		r.flights = slices.Delete(r.flights, i, i+1)
 		done := replicator.Result{Job: f.Job, Err: replicator.ErrCancelled}
-		spare := f.Blob.Leaving == 0 && r.layout.Meets(f.object.need, r.intact(f.object))
+		spare := f.Blob.Leaving.Empty() && r.layout.Meets(f.object.need, r.intact(f.object))
 		if !f.cancelled {
 			done = replicator.Do(ctx, r.archive, f.Job)
 		}
@@ -168,7 +170,7 @@ func (r *run) land(ctx context.Context, over func(flight) bool) error {
 func (r *run) keepSchedules(ctx context.Context) error {
 	if r.due(r.verifyAt) {
 		r.verifyAt = r.Audit.Verify.Next(r.now)
-		if err := r.audit(ctx, r.rotting&^r.down, r.verifyAt); err != nil {
+		if err := r.audit(ctx, r.rotting.Without(r.down), r.verifyAt); err != nil {
 			return err
 		}
 	}
@@ -176,7 +178,7 @@ func (r *run) keepSchedules(ctx context.Context) error {
 		return nil
 	}
 	r.gcAt = r.GC.Schedule.Next(r.now)
-	if !slices.ContainsFunc(r.objects, func(o *object) bool { return o.files > 0 && (o.present&^r.down).Len() > o.need.Copies }) {
+	if !slices.ContainsFunc(r.objects, func(o *object) bool { return o.files > 0 && o.present.Without(r.down).Len() > o.need.Copies }) {
 		return nil
 	}
 	return r.collect(ctx, false)
@@ -193,10 +195,10 @@ func (r *run) audit(ctx context.Context, stores policies.Set, next time.Time) er
 		}
 		hidden := -report.Corrupt
 		for _, o := range r.objects {
-			hidden += int64((o.rotten & opts.Stores).Len())
+			hidden += int64(o.rotten.Intersect(opts.Stores).Len())
 		}
 		if r.news = true; hidden <= 0 {
-			r.rotting &^= opts.Stores
+			r.rotting = r.rotting.Without(opts.Stores)
 		}
 	}
 	return nil

@@ -145,7 +145,7 @@ func (r *run) play(ctx context.Context) error {
 
 // settled reports whether nothing more would happen, however long the run went on.
 func (r *run) settled() bool {
-	return len(r.flights) == 0 && !r.patient && r.rotting&^r.dead == 0 && r.nextFailure().IsZero() && r.due(r.epoch.Add(r.RepairFrom))
+	return len(r.flights) == 0 && !r.patient && r.rotting.Without(r.dead).Empty() && r.nextFailure().IsZero() && r.due(r.epoch.Add(r.RepairFrom))
 }
 
 // nextEvent is the next time at which something happens that is not the end of a copy.

@@ -179,21 +179,21 @@ func TestAMalformedScenarioNamesItsLineAndCause(t *testing.T) {
 	const good = "stores: [{name: a, count: 3, capacity: 1GB}]\nfiles: [{path: x, size: 1MB}]\n"
 	const row = "{missing: 1, wanted: 2, age: 1h, size: 1MB, priority: 5}, "
 	for text, want := range map[string]string{
-		"# to do: all":                                                          "needs stores and files",
-		"stores: [{name: a}]":                                                   "needs stores and files",
-		good + "bandwith: 1MB":                                                  `:3: bandwith: unknown key; did you mean "bandwidth"`,
-		good + "bandwidth: 0":                                                   ":3: bandwidth: must be more than 0",
-		good + "datasets: 200001":                                               ":3: datasets: ",
-		good + "rules: [{copies: 4}]":                                           ":3: rules[0].copies: ",
-		good + "failures: [{kind: fire, count: 1, at: 0}]":                      ":3: failures[0].kind: ",
-		good + "failures: [{kind: death, count: 1}]":                            "one of at and after_copying",
-		good + "failures: [{kind: death, count: 4, at: 0}]":                     ":3: failures[0]: it strikes 4 stores, but only 3",
-		good + "failures: [{kind: death, stores: a7, at: 0}]":                   `no store or site named "a7"`,
-		good + "failures: [{kind: outage, count: 1, at: 0}]":                    "an outage needs lasts",
-		good + "repair: {gems: {samples: [" + strings.Repeat(row, 4) + "]}}":    ":3: repair.gems: the four sample rows do not fix",
-		strings.Replace(good, "1MB", "2GB", 1):                                  ":2: files[0]: the stores have no room",
-		strings.Replace(good, "1MB", "1MB, count: 1000", 1) + "datasets: 1000":  "more files than the limit",
-		strings.Replace(good, "count: 3", "count: 40}, {name: b, count: 40", 1): "more than the limit of 64",
+		"# to do: all":                                                           "needs stores and files",
+		"stores: [{name: a}]":                                                    "needs stores and files",
+		good + "bandwith: 1MB":                                                   `:3: bandwith: unknown key; did you mean "bandwidth"`,
+		good + "bandwidth: 0":                                                    ":3: bandwidth: must be more than 0",
+		good + "datasets: 200001":                                                ":3: datasets: ",
+		good + "rules: [{copies: 4}]":                                            ":3: rules[0].copies: ",
+		good + "failures: [{kind: fire, count: 1, at: 0}]":                       ":3: failures[0].kind: ",
+		good + "failures: [{kind: death, count: 1}]":                             "one of at and after_copying",
+		good + "failures: [{kind: death, count: 4, at: 0}]":                      ":3: failures[0]: it strikes 4 stores, but only 3",
+		good + "failures: [{kind: death, stores: a7, at: 0}]":                    `no store or site named "a7"`,
+		good + "failures: [{kind: outage, count: 1, at: 0}]":                     "an outage needs lasts",
+		good + "repair: {gems: {samples: [" + strings.Repeat(row, 4) + "]}}":     ":3: repair.gems: the four sample rows do not fix",
+		strings.Replace(good, "1MB", "2GB", 1):                                   ":2: files[0]: the stores have no room",
+		strings.Replace(good, "1MB", "1MB, count: 1000", 1) + "datasets: 1000":   "more files than the limit",
+		strings.Replace(good, "count: 3", "count: 200}, {name: b, count: 57", 1): "more than the limit of 256",
 	} {
 		s, err := config.ParseScenario("s.yaml", []byte(text), false)
 		if err == nil {

@@ -60,7 +60,7 @@ func (r *run) open(ctx context.Context, db *metadb.DB) error {
 func (r *run) named(names []string) (set policies.Set) {
 	for id, s := range r.Stores {
 		if slices.Contains(names, s.Name) {
-			set |= policies.Only(policies.StoreID(id))
+			set.Add(policies.StoreID(id))
 		}
 	}
 	return set
@@ -132,14 +132,14 @@ func (r *run) place(o *object, kind config.FileKind, order []policies.StoreID) e
 		p := policies.Placement{Holding: policies.Holding{Demands: []policies.Demand{{Rule: kind.Rule, Copies: kind.Copies}}}, Size: o.size}
 		for _, id := range order {
 			if o.need.Allowed.Has(id) && p.Prefer.Len() < cmp.Or(kind.Copies, o.need.Copies) {
-				p.Prefer |= policies.Only(id)
+				p.Prefer.Add(id)
 			}
 		}
 		for _, id := range r.layout.Targets(p) {
-			o.present |= policies.Only(id)
+			o.present.Add(id)
 		}
 	}
-	if o.present == 0 {
+	if o.present.Empty() {
 		return kind.Fault("the stores have no room for these files; raise their capacity or lower the sizes")
 	}
 	for id := range o.present.All() {

@@ -46,7 +46,7 @@ type world struct {
 	tally      Tally
 }
 
-func (w *world) intact(o *object) policies.Set { return o.present &^ (o.rotten | w.dead) }
+func (w *world) intact(o *object) policies.Set { return o.present.Without(o.rotten.Union(w.dead)) }
 
 // count adds an object to the tally, or with a sign of -1 takes it out.
 func (w *world) count(o *object, sign int64) {
@@ -54,11 +54,11 @@ func (w *world) count(o *object, sign int64) {
 		return
 	}
 	t, files, intact := &w.tally, sign*o.files, w.intact(o)
-	t.UsedBytes += sign * o.size * int64((o.present &^ w.dead).Len())
-	switch inReach := intact &^ w.down; {
-	case intact == 0 && o.need.Derivable:
+	t.UsedBytes += sign * o.size * int64(o.present.Without(w.dead).Len())
+	switch inReach := intact.Without(w.down); {
+	case intact.Empty() && o.need.Derivable:
 		t.DerivableLost += files
-	case intact == 0:
+	case intact.Empty():
 		t.IrreplaceableLost += files
 	case !w.layout.Meets(o.need, inReach):
 		t.MissingBytes += sign * o.size * int64(max(o.need.Copies-inReach.Len(), 1))
@@ -79,8 +79,8 @@ func (w *world) recount() {
 // set writes a good copy of an object to a store, or deletes the copy.
 func (w *world) set(o *object, id policies.StoreID, present bool) {
 	w.count(o, -1)
-	if o.present, o.rotten = o.present&^policies.Only(id), o.rotten&^policies.Only(id); present {
-		o.present |= policies.Only(id)
+	if o.present, o.rotten = o.present.Without(policies.Only(id)), o.rotten.Without(policies.Only(id)); present {
+		o.present.Add(id)
 	}
 	w.count(o, 1)
 }
