@@ -35,6 +35,7 @@ type DB struct {
 	path           string
 	writer, reader *sql.DB
 	opts           Options
+	states         storeStates
 }
 
 // Options are what a catalog needs from its surroundings.
@@ -171,7 +172,7 @@ func (db *DB) transact(ctx context.Context, pool *sql.DB, begin string, run func
 		_, _ = conn.ExecContext(context.Background(), "ROLLBACK")
 		_ = conn.Close()
 	}()
-	r := &Reader{conn: conn}
+	r := &Reader{conn: conn, states: &db.states}
 	r.exec(begin)
 	run(r)
 	return db.explain(r.err)

@@ -25,6 +25,7 @@ type Reader struct {
 	err  error
 	// holdings saves parsing a group again for each of its blobs.
 	holdings map[string]policies.Holding
+	states   *storeStates
 }
 
 func (r *Reader) fail(err error) {

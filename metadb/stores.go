@@ -2,7 +2,9 @@ package metadb
 
 import (
 	"net/netip"
+	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/gems-archive/gems/client"
@@ -75,11 +77,31 @@ func (r *Reader) stores(where string, args ...any) []Store {
 	var used, files, sent int64
 	var state string
 	r.each(`SELECT id, used, files, blobs_sent, state FROM stores WHERE `+where+` ORDER BY id`, args, func() {
-		s := decode[Store](r, state)
+		s := r.storeState(id, state)
 		s.ID, s.Used, s.Files, s.BlobsSent = id, used, files, sent
 		stores = append(stores, s)
 	}, &id, &used, &files, &sent, &state)
 	return stores
+}
+
+// storeStates has each store's state as it was last decoded. Every copy that is made reads them all.
+type storeStates [policies.MaxStores]atomic.Pointer[storeState]
+
+type storeState struct {
+	text string
+	Store
+}
+
+func (r *Reader) storeState(id policies.StoreID, text string) Store {
+	last := r.states[id].Load()
+	if last == nil || last.text != text {
+		if last = (&storeState{text, decode[Store](r, text)}); r.err == nil {
+			r.states[id].Store(last)
+		}
+	}
+	s := last.Store
+	s.History.Lengths, s.UnknownNames, s.Advice = slices.Clone(s.History.Lengths), slices.Clone(s.UnknownNames), slices.Clone(s.Advice)
+	return s
 }
 
 // AddStore registers a store under the lowest free id. It reports false if
