@@ -194,7 +194,7 @@ func (s Shelf) checkRules(ctx context.Context, d *definition, note client.Path) 
 	allowed := func(path client.Path) policies.Set {
 		return v.Need(policies.Demand{Rule: v.Rules.ForFile(string(path))}).Allowed
 	}
-	if data := v.Names(allowed(d.dataPath(0))); slices.ContainsFunc(v.Names(allowed(note)), func(name string) bool { return !slices.Contains(data, name) }) {
+	if !allowed(note).Without(allowed(d.dataPath(0))).Empty() {
 		return client.Errorf(client.CodeUsage, "rule %s keeps the stream's data from some stores but does not cover its notes; add %q to that rule's patterns",
 			v.Rules.ForFile(string(d.dataPath(0))), d.Name+"/**")
 	}
