@@ -14,28 +14,20 @@ import (
 	"github.com/gems-archive/gems/internal/stream/source"
 )
 
-const (
-	// flushPatience is how long an interrupted publisher waits for an acknowledgement.
-	flushPatience = 15 * time.Second
-	// listedRefusals bounds the report. Standard error names them all.
-	listedRefusals = 1000
-)
+// flushPatience is how long an interrupted publisher waits for an acknowledgement.
+const flushPatience = 15 * time.Second
 
 // publishReport counts what one run added to a stream.
 type publishReport struct {
 	Stream client.Path `json:"stream"`
-	// Records have been acknowledged, and End is the stream's position after them.
-	Records int64 `json:"records"`
-	End     int64 `json:"end"`
+	source.Counts
 	// EarlierRecords came from the same source or publisher before this run.
 	EarlierRecords int64 `json:"earlier_records"`
 	// UnacknowledgedRecords were read, and may or may not be in the stream.
-	UnacknowledgedRecords int64            `json:"unacknowledged_records"`
-	RefusedRecords        int64            `json:"refused_records"`
-	Refused               []source.Refusal `json:"refused,omitempty"`
-	Interrupted           bool             `json:"interrupted,omitzero"`
-	Error                 string           `json:"error,omitzero"`
-	Code                  client.Code      `json:"code,omitzero"`
+	UnacknowledgedRecords int64       `json:"unacknowledged_records"`
+	Interrupted           bool        `json:"interrupted,omitzero"`
+	Error                 string      `json:"error,omitzero"`
+	Code                  client.Code `json:"code,omitzero"`
 }
 
 func (a *app) streamPublishCommand() *cobra.Command {
@@ -105,11 +97,9 @@ type publishRun struct {
 	app   *app
 	flags *publishFlags
 	// mu keeps the source and the connection from reporting at once.
-	mu     sync.Mutex
-	report publishReport
-	// rejected counts the refusals that were the stream's, which are in the publisher's sequence.
-	rejected int64
-	failure  error
+	mu      sync.Mutex
+	report  publishReport
+	failure error
 }
 
 // publish returns an error only if nothing was begun.
@@ -117,8 +107,9 @@ func (r *publishRun) publish(ctx context.Context, svc client.Service, req client
 	sending, abandon := context.WithCancelCause(context.WithoutCancel(ctx))
 	defer abandon(nil)
 	connecting := context.AfterFunc(ctx, func() { abandon(nil) })
+	tally := source.Tally{Tell: r.refused}
 	p, err := client.NewPublisher(sending, svc, req, client.PublisherOptions{
-		GiveUp: r.flags.giveUp, Acknowledged: r.acknowledged, Waiting: r.waiting,
+		GiveUp: r.flags.giveUp, Acknowledged: tally.Acknowledged, Waiting: r.waiting,
 	})
 	if connecting(); err != nil {
 		return err
@@ -134,16 +125,15 @@ func (r *publishRun) publish(ctx context.Context, svc client.Service, req client
 		}
 	}()
 
-	out := &source.Output{Publisher: p, Framing: r.flags.framing, Archive: svc, Sending: sending, Refuse: r.refuse, Notice: r.notice}
+	out := &source.Output{Publisher: p, Framing: r.flags.framing, Archive: svc, Sending: sending, Refuse: tally.Refuse, Notice: r.notice}
 	out.Format = p.Resumed().Format
 	if err = src.Run(reading, out); reading.Err() != nil && (errors.Is(err, context.Canceled) || errors.Is(err, context.Cause(reading))) {
 		err, r.report.Interrupted = nil, ctx.Err() != nil
 	}
 	r.failure = cmp.Or(err, p.Close(sending), p.Err())
 
-	acked, before := p.Acknowledged(), p.Resumed().Sequence
-	r.report.Records, r.report.End, r.report.EarlierRecords = acked.Sequence-before-r.rejected, acked.End, before
-	r.report.UnacknowledgedRecords = p.Sequence() - acked.Sequence
+	r.report.Counts, r.report.EarlierRecords = tally.Counts(p), p.Resumed().Sequence
+	r.report.UnacknowledgedRecords = p.Sequence() - p.Acknowledged().Sequence
 	return nil
 }
 
@@ -173,19 +163,7 @@ func (r *publishRun) waiting(reason string) {
 	}
 }
 
-func (r *publishRun) acknowledged(ack client.Ack) {
-	for _, refused := range ack.Refused {
-		r.rejected++
-		r.refuse(source.Refusal{Reason: fmt.Sprintf("record %d of this publisher: %s", refused.Sequence+1, refused.Reason)})
-	}
-}
-
-func (r *publishRun) refuse(refusal source.Refusal) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.report.RefusedRecords++; len(r.report.Refused) < listedRefusals {
-		r.report.Refused = append(r.report.Refused, refusal)
-	}
+func (r *publishRun) refused(refusal source.Refusal) {
 	where := ""
 	if refusal.File != "" {
 		where = name(refusal.File) + ": "
@@ -193,7 +171,7 @@ func (r *publishRun) refuse(refusal source.Refusal) {
 	if refusal.Line > 0 {
 		where += fmt.Sprintf("line %d (offset %d): ", refusal.Line, refusal.Offset)
 	}
-	r.app.warn("refused: %s%s", where, refusal.Reason)
+	r.notice("refused: %s%s", where, refusal.Reason)
 }
 
 // conclude prints the report. An interrupt is the normal end of a source that is followed.

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/gems-archive/gems/client"
+	"github.com/gems-archive/gems/internal/stream/source"
 	"github.com/gems-archive/gems/internal/version"
 )
 
@@ -67,7 +68,7 @@ func openAPI(operations []operation) object {
 			"responses": object{"200": object{"description": "The file.", "content": bytes}, "default": failure},
 		},
 	}
-	published := reflect.TypeFor[publishReply]()
+	published := reflect.TypeFor[source.Counts]()
 	paths[streamsPrefix+"{path}"] = object{
 		"parameters": inPath,
 		"post": object{

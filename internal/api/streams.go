@@ -4,10 +4,8 @@ import (
 	"bufio"
 	"cmp"
 	"errors"
-	"fmt"
 	"net/http"
 	"strconv"
-	"sync"
 
 	"github.com/go-json-experiment/json"
 
@@ -22,7 +20,6 @@ const (
 	linesType     = "application/x-ndjson"
 	// maxPlainRecord and plainWindow bound the memory of one request.
 	maxPlainRecord, plainWindow = 4 << 20, 2 << 20
-	listedRefusals              = 1000
 )
 
 // routePlainStreams serves Publish and Subscribe to any HTTP client.
@@ -46,46 +43,25 @@ var publishOptions = []option[client.PublishRequest]{
 	}},
 }
 
-// publishReply counts the records that a request added.
-type publishReply struct {
-	Records        int64            `json:"records"`
-	End            int64            `json:"end"`
-	RefusedRecords int64            `json:"refused_records"`
-	Refused        []source.Refusal `json:"refused,omitempty"`
-}
-
 func publishBody(x *exchange, svc client.Service) error {
 	req := client.PublishRequest{Name: client.Path(x.request.PathValue("path"))}
 	if err := cmp.Or(req.Name.Validate(), readOptions(x, publishOptions, &req)); err != nil {
 		return err
 	}
-	var reply publishReply
-	var mu sync.Mutex
-	refuse := func(refusal source.Refusal) {
-		mu.Lock()
-		defer mu.Unlock()
-		if reply.RefusedRecords++; len(reply.Refused) < listedRefusals {
-			reply.Refused = append(reply.Refused, refusal)
-		}
-	}
-	p, err := client.NewPublisher(x.ctx, svc, req, client.PublisherOptions{Window: plainWindow, Acknowledged: func(ack client.Ack) {
-		for _, refused := range ack.Refused {
-			reply.Records--
-			refuse(source.Refusal{Reason: fmt.Sprintf("record %d: %s", refused.Sequence+1, refused.Reason)})
-		}
-	}})
+	var tally source.Tally
+	p, err := client.NewPublisher(x.ctx, svc, req, client.PublisherOptions{Window: plainWindow, Acknowledged: tally.Acknowledged})
 	if err != nil {
 		return err
 	}
-	out := &source.Output{Publisher: p, Archive: svc, Sending: x.ctx, Refuse: refuse, Notice: func(string, ...any) {}}
+	out := &source.Output{Publisher: p, Archive: svc, Sending: x.ctx, Refuse: tally.Refuse, Notice: func(string, ...any) {}}
 	if out.Format, out.MaxRecord = p.Resumed().Format, maxPlainRecord; out.Format == client.FormatBytes {
 		out.SpanSize = maxPlainRecord
 	}
 	if err := cmp.Or(source.Pipe{Input: x, Repeatable: req.Publisher != ""}.Run(x.ctx, out), p.Close(x.ctx)); err != nil {
 		return err
 	}
-	reply.Records += p.Acknowledged().Sequence - p.Resumed().Sequence
-	if reply.End = p.Acknowledged().End; reply.RefusedRecords > 0 {
+	reply := tally.Counts(p)
+	if reply.RefusedRecords > 0 {
 		return x.reply(http.StatusConflict, reply)
 	}
 	return x.reply(http.StatusOK, reply)
