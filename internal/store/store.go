@@ -90,6 +90,16 @@ type Store interface {
 // to pace the transfer; an error from it ends the call. Chunks are 4 MiB at most.
 type Tick func(bytes int) error
 
+// Announce calls the Tick, which may be nil, and also fails once ctx has ended.
+func (t Tick) Announce(ctx context.Context, bytes int) error {
+	if t != nil {
+		if err := t(bytes); err != nil {
+			return err
+		}
+	}
+	return ctx.Err()
+}
+
 // NoTick is the Tick of a caller that does not watch.
 func NoTick(int) error { return nil }
 

@@ -31,7 +31,7 @@ func (t transfer) run(ctx context.Context, p []byte, offset int64) (done int, er
 	direct := len(p) >= directFrom && blob.Aligned(p) && offset%blob.Alignment == 0 && setDirect(t.file, true) == nil
 	for done < len(p) {
 		end := min(done+t.chunk, len(p))
-		if err := t.announce(ctx, end-done); err != nil {
+		if err := t.tick.Announce(ctx, end-done); err != nil {
 			return done, stopped{err}
 		}
 		if direct {
@@ -56,13 +56,4 @@ func (t transfer) run(ctx context.Context, p []byte, offset int64) (done int, er
 		}
 	}
 	return done, nil
-}
-
-func (t transfer) announce(ctx context.Context, bytes int) error {
-	if t.tick != nil {
-		if err := t.tick(bytes); err != nil {
-			return err
-		}
-	}
-	return ctx.Err()
 }

@@ -10,7 +10,6 @@ import (
 	"net/http/httptrace"
 	"net/textproto"
 	"net/url"
-	"sync"
 
 	"github.com/gems-archive/gems/internal/store"
 )
@@ -37,15 +36,15 @@ func (s *Store) do(ctx context.Context, c call) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	lent := &loan{data: c.data, chunk: min(cmp.Or(c.chunk, step), step), tick: c.tick}
+	lent := store.Lend(ctx, c.data, min(cmp.Or(c.chunk, step), step), c.tick)
 	err := s.exchange(ctx, c, lent)
-	if stopped := lent.end(); stopped != nil {
+	if stopped := lent.End(); stopped != nil {
 		return stopped
 	}
 	return s.explain(ctx, err)
 }
 
-func (s *Store) exchange(ctx context.Context, c call, lent *loan) error {
+func (s *Store) exchange(ctx context.Context, c call, lent *store.Loan) error {
 	// The node sends "102 Processing" while it works, or drains what the network has buffered.
 	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
 		Got1xxResponse: func(int, textproto.MIMEHeader) error { return lent.Tick(0) },
@@ -84,63 +83,4 @@ func (s *Store) explain(ctx context.Context, err error) error {
 		return dialling.error
 	}
 	return fmt.Errorf("node %s: %w; check the link, and that gemsnode runs there and has joined this control host", s.Node, err)
-}
-
-// loan lends the caller's memory and Tick to the transport's goroutines, which may outlive the call.
-type loan struct {
-	mu    sync.Mutex
-	data  []byte
-	chunk int
-	tick  store.Tick
-	// announced is how much of data has been ticked for.
-	announced int
-	// stopped is the Tick's error.
-	stopped error
-	over    bool
-}
-
-// Tick is the caller's, one goroutine at a time.
-func (l *loan) Tick(bytes int) error {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.announce(bytes)
-}
-
-func (l *loan) announce(bytes int) error {
-	if l.over {
-		return io.ErrClosedPipe
-	}
-	if l.tick != nil && l.stopped == nil {
-		l.stopped = l.tick(bytes)
-	}
-	return l.stopped
-}
-
-func (l *loan) Read(p []byte) (int, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.over {
-		return 0, io.ErrClosedPipe
-	}
-	if len(l.data) == 0 {
-		return 0, io.EOF
-	}
-	if l.announced == 0 {
-		next := min(l.chunk, len(l.data))
-		if err := l.announce(next); err != nil {
-			return 0, err
-		}
-		l.announced = next
-	}
-	n := copy(p, l.data[:l.announced])
-	l.data, l.announced = l.data[n:], l.announced-n
-	return n, nil
-}
-
-// end takes everything back, and returns the error with which the caller stopped the call, if it did.
-func (l *loan) end() error {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.over = true
-	return l.stopped
 }

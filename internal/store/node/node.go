@@ -73,16 +73,7 @@ func (s *Store) Put(ctx context.Context, name string, body store.Body) error {
 	if len(body.Data) > maxBody {
 		return fmt.Errorf("%q: %w: it is larger than any blob", name, store.ErrRefused)
 	}
-	// The transport notices a cancellation only later, when the node may have the whole body.
-	tick := func(bytes int) error {
-		if body.Tick != nil {
-			if err := body.Tick(bytes); err != nil {
-				return err
-			}
-		}
-		return ctx.Err()
-	}
-	return s.do(ctx, call{method: http.MethodPut, verb: "object", query: named(name), data: body.Data, chunk: body.Chunk, tick: tick})
+	return s.do(ctx, call{method: http.MethodPut, verb: "object", query: named(name), data: body.Data, chunk: body.Chunk, tick: body.Tick})
 }
 
 // Read implements store.Store.

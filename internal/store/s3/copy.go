@@ -34,8 +34,7 @@ func (s *Store) CopyFrom(ctx context.Context, source store.Store, c store.Copy) 
 	if s.transport.versioned.Load() {
 		return fmt.Errorf("%w: bucket %s keeps versions, and might have to keep a temporary object", store.ErrRefused, s.bucket)
 	}
-	tick := until(ctx, c.Tick)
-	if err := tick(int(c.Size)); err != nil {
+	if err := c.Tick.Announce(ctx, int(c.Size)); err != nil {
 		return err
 	}
 	temporary := store.TempFolder + rand.Text() + store.TempSuffix
@@ -51,7 +50,7 @@ func (s *Store) CopyFrom(ctx context.Context, source store.Store, c store.Copy) 
 	if err := s.checkCopy(ctx, c, temporary, first); err != nil {
 		return err
 	}
-	if err := tick(0); err != nil {
+	if err := c.Tick.Announce(ctx, 0); err != nil {
 		return err
 	}
 	second, err := s.copyObject(ctx, minio.CopySrcOptions{Bucket: s.bucket, Object: s.prefix + temporary}, key, s.classOf(c.Name))

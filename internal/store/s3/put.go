@@ -5,10 +5,7 @@ import (
 	"context"
 	"crypto/md5"
 	"encoding/base64"
-	"io"
-	"io/fs"
 	"strings"
-	"sync"
 
 	"github.com/minio/minio-go/v7"
 
@@ -58,62 +55,13 @@ func (s *Store) upload(ctx context.Context, key string, body store.Body, hash st
 		sum := md5.Sum(body.Data)
 		wireCheck = base64.StdEncoding.EncodeToString(sum[:])
 	}
-	source := &upload{rest: body.Data, chunk: min(cmp.Or(body.Chunk, chunkSize), chunkSize), tick: until(ctx, body.Tick)}
+	source := store.Lend(ctx, body.Data, min(cmp.Or(body.Chunk, chunkSize), chunkSize), body.Tick)
 	receipt, err := s.client.PutObject(ctx, s.bucket, key, source, int64(len(body.Data)), wireCheck, hash, options)
-	if stop := source.detach(); stop != nil {
+	if stop := source.End(); stop != nil {
 		return stop
 	}
 	if err == nil && receipt.ETag == "" {
 		err = errNotS3
 	}
 	return err
-}
-
-// upload lends a body to the HTTP client, which may go on reading after the
-// request has failed.
-type upload struct {
-	mu    sync.Mutex
-	rest  []byte
-	chunk int
-	tick  store.Tick
-	// announced is how much of rest has been ticked.
-	announced int
-	err       error
-}
-
-func (u *upload) Read(p []byte) (int, error) {
-	u.mu.Lock()
-	defer u.mu.Unlock()
-	if u.err == nil && u.announced == 0 && len(u.rest) > 0 {
-		u.announced = min(u.chunk, len(u.rest))
-		u.err = u.tick(u.announced)
-	}
-	if u.err != nil {
-		return 0, u.err
-	}
-	if len(u.rest) == 0 {
-		return 0, io.EOF
-	}
-	n := copy(p, u.rest[:u.announced])
-	u.rest, u.announced = u.rest[n:], u.announced-n
-	return n, nil
-}
-
-// detach ends all use of the body, and returns the error of its tick, if any.
-func (u *upload) detach() error {
-	u.mu.Lock()
-	defer u.mu.Unlock()
-	err := u.err
-	if len(u.rest) > 0 {
-		u.rest, u.err = nil, fs.ErrClosed
-	}
-	return err
-}
-
-// until returns a tick that also fails once ctx has ended.
-func until(ctx context.Context, tick store.Tick) store.Tick {
-	if tick == nil {
-		tick = store.NoTick
-	}
-	return func(bytes int) error { return cmp.Or(tick(bytes), ctx.Err()) }
 }

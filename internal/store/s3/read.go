@@ -26,9 +26,9 @@ func (s *Store) Read(ctx context.Context, name string, offset int64, p []byte, t
 		return 0, err
 	}
 	defer func() { _ = body.Close() }()
-	done, tick := 0, until(ctx, tick)
+	done := 0
 	for chunk := range slices.Chunk(p[:size], chunkSize) {
-		if err := tick(len(chunk)); err != nil {
+		if err := tick.Announce(ctx, len(chunk)); err != nil {
 			return done, err
 		}
 		n, err := io.ReadFull(body, chunk)

@@ -30,7 +30,7 @@ type piece struct {
 func (t *transfer) send(ctx context.Context, size, chunk int) error {
 	for i, start := 0, 0; start < size; i, start = i+1, start+chunk {
 		p := piece{start: start, end: min(start+chunk, size), lane: t.lanes[i%len(t.lanes)]}
-		if err := t.announce(ctx, p.end-p.start); err != nil {
+		if err := t.tick.Announce(ctx, p.end-p.start); err != nil {
 			return err
 		}
 		leave, err := t.window.enter(ctx, p.end-p.start)
@@ -54,7 +54,7 @@ func (t *transfer) finish(ctx context.Context) error {
 		if err := t.acceptOldest(); err != nil {
 			return err
 		}
-		if err := t.announce(ctx, 0); err != nil {
+		if err := t.tick.Announce(ctx, 0); err != nil {
 			return err
 		}
 	}
@@ -65,13 +65,4 @@ func (t *transfer) acceptOldest() error {
 	oldest := t.inFlight[0]
 	t.inFlight[0], t.inFlight = piece{}, t.inFlight[1:]
 	return t.accept(oldest)
-}
-
-func (t *transfer) announce(ctx context.Context, bytes int) error {
-	if t.tick != nil {
-		if err := t.tick(bytes); err != nil {
-			return err
-		}
-	}
-	return ctx.Err()
 }
