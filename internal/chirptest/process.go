@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net"
 	"os/exec"
-	"runtime"
 	"syscall"
 	"time"
 
@@ -32,7 +31,7 @@ type process struct {
 	// catalog receives the reports that would otherwise go to public hosts.
 	catalog string
 	running *exec.Cmd
-	exited  chan struct{}
+	exited  <-chan struct{}
 }
 
 // startOnFreePort calls arguments for each port that it tries.
@@ -65,19 +64,8 @@ func (p *process) Restart() error {
 	command.SysProcAttr.Setpgid = true
 	command.WaitDelay = time.Second
 
-	started, exited := make(chan error), make(chan struct{})
-	go func() {
-		// The kernel signals the child when the thread that started it ends.
-		runtime.LockOSThread()
-		defer runtime.UnlockOSThread()
-		defer close(exited)
-		err := command.Start()
-		started <- err
-		if err == nil {
-			_ = command.Wait()
-		}
-	}()
-	if err := <-started; err != nil {
+	exited, err := tooltest.Start(command)
+	if err != nil {
 		return fmt.Errorf("start %s: %w; %s", p.program, err, installHint)
 	}
 	p.running, p.exited = command, exited

@@ -11,7 +11,6 @@ import (
 	"net/http"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"syscall"
 	"time"
 
@@ -73,7 +72,7 @@ type Server struct {
 	client    *minio.Client
 	transport *http.Transport
 	process   *exec.Cmd
-	exited    chan struct{}
+	exited    <-chan struct{}
 }
 
 // Start runs MinIO.
@@ -135,19 +134,8 @@ func (s *Server) Restart() error {
 	process.Stdout, process.Stderr = &output, &output
 	process.SysProcAttr = tooltest.DieWithParent()
 
-	started, exited := make(chan error), make(chan struct{})
-	go func() {
-		// The kernel signals the child when the thread that started it ends.
-		runtime.LockOSThread()
-		defer runtime.UnlockOSThread()
-		defer close(exited)
-		err := process.Start()
-		started <- err
-		if err == nil {
-			_ = process.Wait()
-		}
-	}()
-	if err := <-started; err != nil {
+	exited, err := tooltest.Start(process)
+	if err != nil {
 		return fmt.Errorf("start %s: %w; install %s from conda-forge", s.program.Name, err, s.program.Package)
 	}
 	s.process, s.exited = process, exited

@@ -7,7 +7,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"strings"
 	"syscall"
@@ -20,7 +19,7 @@ import (
 type daemon struct {
 	logFile string
 	process *os.Process
-	exited  chan struct{}
+	exited  <-chan struct{}
 }
 
 func find(program string) (string, error) {
@@ -56,7 +55,7 @@ func (c *Cluster) spawn(program string, args ...string) (*daemon, error) {
 	if err != nil {
 		return nil, err
 	}
-	d := &daemon{logFile: filepath.Join(c.dir, program+".log"), exited: make(chan struct{})}
+	d := &daemon{logFile: filepath.Join(c.dir, program+".log")}
 	log, err := os.Create(d.logFile)
 	if err != nil {
 		return nil, err
@@ -69,19 +68,7 @@ func (c *Cluster) spawn(program string, args ...string) (*daemon, error) {
 	process := exec.Command(args[0], args[1:]...)
 	process.Env, process.Dir = append(c.Env(), "PATH=/usr/bin:/bin"), c.dir
 	process.Stdout, process.Stderr, process.SysProcAttr = log, log, tooltest.DieWithParent()
-	started := make(chan error)
-	go func() {
-		// The kernel signals the child when the thread that started it ends.
-		runtime.LockOSThread()
-		defer runtime.UnlockOSThread()
-		defer close(d.exited)
-		err := process.Start()
-		started <- err
-		if err == nil {
-			_ = process.Wait()
-		}
-	}()
-	if err := <-started; err != nil {
+	if d.exited, err = tooltest.Start(process); err != nil {
 		return nil, err
 	}
 	d.process = process.Process

@@ -53,7 +53,7 @@ type Server struct {
 
 	dir     string
 	process *exec.Cmd
-	exited  chan struct{}
+	exited  <-chan struct{}
 }
 
 func program() (string, error) {
@@ -154,15 +154,11 @@ func (s *Server) Restart() error {
 	}
 	process := exec.Command(sshd, "-D", "-f", config, "-E", s.logFile())
 	process.Env, process.SysProcAttr = []string{}, tooltest.DieWithParent()
-	if err := process.Start(); err != nil {
+	exited, err := tooltest.Start(process)
+	if err != nil {
 		return err
 	}
-	exited := make(chan struct{})
 	s.process, s.exited = process, exited
-	go func() {
-		_ = process.Wait()
-		close(exited)
-	}()
 	for deadline := time.After(startTimeout); s.Logged("Server listening") == 0; {
 		select {
 		case <-time.After(5 * time.Millisecond):
