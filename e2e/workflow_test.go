@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"fmt"
-	"io"
 	"os"
 	"slices"
 	"strings"
@@ -245,22 +244,6 @@ func TestANodeDiesInTheMiddleOfAPutAndOfAGet(t *testing.T) {
 	c.same("big", "got")
 }
 
-// oneFile is a Source that need not agree with what was offered.
-type oneFile struct {
-	io.Reader
-	info *client.FileInfo
-}
-
-func (s *oneFile) Next() (client.FileInfo, error) {
-	info := s.info
-	if s.info = nil; info == nil {
-		return client.FileInfo{}, io.EOF
-	}
-	return *info, nil
-}
-
-func (s *oneFile) Finish() (client.Trailer, error) { return client.Trailer{}, nil }
-
 func TestANodeGivesNoMoreThanTheTokenAllows(t *testing.T) {
 	c := newCluster(t, "rules: [{name: all, copies: 1}]\n", "n1")
 	c.fill(1000, "theirs", "mine")
@@ -286,7 +269,7 @@ func TestANodeGivesNoMoreThanTheTokenAllows(t *testing.T) {
 	info, opts := client.FileInfo{Path: "ann/b/file", Kind: client.KindFile, Size: 4}, client.PutOptions{Root: "ann/a"}
 	_, err = svc.Offer(t.Context(), client.OfferRequest{PutOptions: opts, Files: []client.FileInfo{info}})
 	c.must(err)
-	reply, err := svc.Put(t.Context(), opts, &oneFile{strings.NewReader("data"), &info}, client.NoProgress)
+	reply, err := svc.Put(t.Context(), opts, &client.OneFile{Reader: strings.NewReader("data"), Info: info}, client.NoProgress)
 	c.expect(err == nil && reply.Files == 0 && len(reply.Failed) == 1, "the file to be refused", reply, err)
 	c.expect(len(c.snapshot("n1/blobs")) == len(held), "nothing to be written", c.files("n1/blobs"))
 }

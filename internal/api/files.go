@@ -3,7 +3,6 @@ package api
 import (
 	"cmp"
 	"errors"
-	"io"
 	"net/http"
 	"strconv"
 	"time"
@@ -20,43 +19,30 @@ func (s *server) routeFiles(svc client.Service) {
 	s.handlePlain("GET "+filesPrefix+"{path...}", func(x *exchange) error { return download(x, svc) })
 }
 
-// oneFile is the client.Source of an upload.
-type oneFile struct {
-	io.Reader
-	opts    client.PutOptions
-	info    client.FileInfo
-	trailer client.Trailer
-	given   bool
+// uploaded is a request's body, and what its options say about it.
+type uploaded struct {
+	client.OneFile
+	opts client.PutOptions
 }
 
-func (f *oneFile) Next() (client.FileInfo, error) {
-	if f.given {
-		return client.FileInfo{}, io.EOF
-	}
-	f.given = true
-	return f.info, nil
-}
-
-func (f *oneFile) Finish() (client.Trailer, error) { return f.trailer, nil }
-
-var uploadOptions = []option[oneFile]{
-	{"replace", "Keep other content at the path as a version.", object{"type": "boolean"}, func(f *oneFile, values []string) (err error) {
+var uploadOptions = []option[uploaded]{
+	{"replace", "Keep other content at the path as a version.", object{"type": "boolean"}, func(f *uploaded, values []string) (err error) {
 		f.opts.Replace, err = strconv.ParseBool(cmp.Or(values[0], "true"))
 		return err
 	}},
-	{"first_copy", "Write one copy, and queue the rest.", object{"type": "boolean"}, func(f *oneFile, values []string) (err error) {
+	{"first_copy", "Write one copy, and queue the rest.", object{"type": "boolean"}, func(f *uploaded, values []string) (err error) {
 		f.opts.FirstCopy, err = strconv.ParseBool(cmp.Or(values[0], "true"))
 		return err
 	}},
-	{"meta", "KEY=VALUE.", object{"type": "array", "items": object{"type": "string"}}, func(f *oneFile, values []string) (err error) {
+	{"meta", "KEY=VALUE.", object{"type": "array", "items": object{"type": "string"}}, func(f *uploaded, values []string) (err error) {
 		f.opts.Meta, err = client.ParseMeta(values)
 		return err
 	}},
-	{"mtime", "When the file was modified. The default is now.", object{"type": "string", "format": "date-time"}, func(f *oneFile, values []string) error {
-		return f.info.MTime.UnmarshalText([]byte(values[0]))
+	{"mtime", "When the file was modified. The default is now.", object{"type": "string", "format": "date-time"}, func(f *uploaded, values []string) error {
+		return f.Info.MTime.UnmarshalText([]byte(values[0]))
 	}},
-	{"sha256", "Store the file only if it has this hash.", object{"type": "string"}, func(f *oneFile, values []string) error {
-		if err := f.trailer.Reread.UnmarshalText([]byte(values[0])); err != nil || f.trailer.Reread.IsZero() {
+	{"sha256", "Store the file only if it has this hash.", object{"type": "string"}, func(f *uploaded, values []string) error {
+		if err := f.Trailer.Reread.UnmarshalText([]byte(values[0])); err != nil || f.Trailer.Reread.IsZero() {
 			return errors.New("write it as 64 hex digits")
 		}
 		return nil
@@ -76,8 +62,8 @@ func upload(x *exchange, svc client.Service) error {
 	} else if x.request.ContentLength > client.MaxFileSize {
 		return client.Errorf(client.CodeUsage, "the file is larger than the limit of 8 TiB; split it")
 	}
-	f := &oneFile{Reader: x, opts: client.PutOptions{Root: path}}
-	f.info = client.FileInfo{Path: path, Kind: client.KindFile, Size: x.request.ContentLength, Mode: 0o644, UID: nobody, GID: nobody, MTime: time.Now()}
+	f := &uploaded{OneFile: client.OneFile{Reader: x}, opts: client.PutOptions{Root: path}}
+	f.Info = client.FileInfo{Path: path, Kind: client.KindFile, Size: x.request.ContentLength, Mode: 0o644, UID: nobody, GID: nobody, MTime: time.Now()}
 	if err := readOptions(x, uploadOptions, f); err != nil {
 		return err
 	}

@@ -86,12 +86,12 @@ func (w *Workshop) Log(ctx context.Context, req client.RecipeLogRequest) (log cl
 	} else if !isCommand(rec) || rec.Size > blob.TargetSize {
 		return log, nil
 	}
-	return log, w.archive.Fetch(ctx, client.FetchRequest{Files: []client.Wanted{{ID: rec.ID}}}, func(pieces []client.Piece) error {
-		if log.Log = string(pieces[0].Data); pieces[0].Lost != "" {
-			return fmt.Errorf("the log cannot be read: %s", pieces[0].Lost)
-		}
-		return nil
-	})
+	text := make([]byte, rec.Size)
+	if err := client.FetchBytes(ctx, w.archive.Fetch, rec.ID, text); err != nil {
+		return log, fmt.Errorf("the log cannot be read: %w", err)
+	}
+	log.Log = string(text)
+	return log, nil
 }
 
 // Approve lets recipes run that recover found.

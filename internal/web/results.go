@@ -105,12 +105,7 @@ func (d *dashboard) keep(ctx context.Context, path client.Path) (outcome, error)
 func (d *dashboard) rebuild(ctx context.Context, path client.Path) (outcome, error) {
 	file, err := d.svc.Where(ctx, client.WhereRequest{Path: path})
 	if err == nil && file.State != client.Healthy && file.State != client.Degraded {
-		err = d.svc.Fetch(ctx, client.FetchRequest{Files: []client.Wanted{{ID: file.ID}}}, func(pieces []client.Piece) error {
-			if at := slices.IndexFunc(pieces, func(p client.Piece) bool { return p.Lost != "" }); at >= 0 {
-				return errors.New(pieces[at].Lost)
-			}
-			return nil
-		})
+		err = client.FetchFile(ctx, d.svc.Fetch, file.ID, func(data []byte, _ int64) (int, error) { return len(data), nil })
 	}
 	if err != nil {
 		return outcome{}, err

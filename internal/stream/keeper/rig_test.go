@@ -269,25 +269,9 @@ func (r *rig) files(folder client.Path) (contents [][]byte) {
 	return contents
 }
 
-type oneFile struct {
-	info client.FileInfo
-	*bytes.Reader
-	sent bool
-}
-
-func (f *oneFile) Next() (client.FileInfo, error) {
-	if f.sent {
-		return f.info, io.EOF
-	}
-	f.sent = true
-	return f.info, nil
-}
-
-func (f *oneFile) Finish() (client.Trailer, error) { return client.Trailer{}, nil }
-
 // put is put --replace.
 func (r *rig) put(path client.Path, data []byte) error {
-	src := &oneFile{info: client.FileInfo{Path: path, Kind: client.KindFile, Size: int64(len(data)), Mode: 0o644}, Reader: bytes.NewReader(data)}
+	src := &client.OneFile{Info: client.FileInfo{Path: path, Kind: client.KindFile, Size: int64(len(data)), Mode: 0o644}, Reader: bytes.NewReader(data)}
 	reply, err := r.Put(r.ctx, client.PutOptions{Root: path, Replace: true}, src, client.NoProgress)
 	if len(reply.Failed) > 0 {
 		return fmt.Errorf("%s", reply.Failed[0].Reason)

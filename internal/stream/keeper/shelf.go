@@ -55,15 +55,11 @@ func (s Shelf) readInto(ctx context.Context, f *metadb.Record, data []byte) erro
 	} else if f.Size == 0 {
 		return nil
 	}
-	return s.Fetch(ctx, client.FetchRequest{Files: []client.Wanted{{ID: f.ID}}}, func(pieces []client.Piece) error {
-		for _, p := range pieces {
-			if p.Lost != "" {
-				return fmt.Errorf("%q cannot be read: %s", f.Path, p.Lost)
-			}
-			copy(data[p.Offset:], p.Data)
-		}
-		return nil
-	})
+	err := client.FetchBytes(ctx, s.Fetch, f.ID, data)
+	if errors.As(err, new(client.LostError)) {
+		return fmt.Errorf("%q cannot be read: %w", f.Path, err)
+	}
+	return err
 }
 
 // errForeign says that a file has the name of a stream's note, and is none of that stream's.

@@ -17,7 +17,6 @@ var (
 	errRangeEnded = errors.New("the range has ended")
 	errSpellEnded = errors.New("the trigger's time is up")
 	errTriggered  = errors.New("the trigger has fired")
-	errUnreadable = errors.New("cannot be read now; see `gemsctl status`")
 )
 
 // source is the flow of the pipeline's stream or collection.
@@ -205,9 +204,10 @@ func hopeless(part client.Location) bool {
 // fetch waits for a file whose stores are away.
 func (r *run) fetch(ctx context.Context, pin client.Pin) (item stage.Item, err error) {
 	err = r.persist(ctx, func() error {
-		if item, err = fetch(ctx, r.svc, r.scratch, pin); !errors.Is(err, errUnreadable) {
+		if item, err = fetch(ctx, r.svc, r.scratch, pin); !errors.As(err, new(client.LostError)) {
 			return err
 		}
+		err = fmt.Errorf("%q cannot be read now; see `gemsctl status`", pin.Path)
 		if found, whereErr := r.svc.Where(ctx, client.WhereRequest{ID: pin.ID}); whereErr != nil || slices.ContainsFunc(found.Extents, hopeless) {
 			return fmt.Errorf("%w, and then resume the pipeline", err)
 		}
@@ -266,37 +266,17 @@ func (r *run) file(ctx context.Context, from mark, emit emitFunc) error {
 	return err
 }
 
-type memoryFile []byte
-
-func (m memoryFile) WriteAt(p []byte, at int64) (int, error) {
-	if at+int64(len(p)) > int64(len(m)) {
-		return 0, io.ErrShortWrite
-	}
-	return copy(m[at:], p), nil
-}
-
 func fetch(ctx context.Context, svc client.Service, scratch stage.Scratch, pin client.Pin) (item stage.Item, err error) {
-	var into io.WriterAt
 	if pin.Size > stage.InMemory {
 		file, err := scratch.File()
 		if err != nil {
 			return item, err
 		}
-		into, item.Large = file, io.NewSectionReader(file, 0, pin.Size)
-	} else if item.Data = make([]byte, pin.Size); pin.Size == 0 {
-		return item, nil
-	} else {
-		into = memoryFile(item.Data)
+		item.Large = io.NewSectionReader(file, 0, pin.Size)
+		return item, client.FetchFile(ctx, svc.Fetch, pin.ID, file.WriteAt)
 	}
-	return item, svc.Fetch(ctx, client.FetchRequest{Files: []client.Wanted{{ID: pin.ID}}}, func(pieces []client.Piece) error {
-		for _, piece := range pieces {
-			if piece.Lost != "" {
-				return fmt.Errorf("%q %w", pin.Path, errUnreadable)
-			}
-			if _, err := into.WriteAt(piece.Data, piece.Offset); err != nil {
-				return err
-			}
-		}
-		return nil
-	})
+	if item.Data = make([]byte, pin.Size); pin.Size == 0 {
+		return item, nil
+	}
+	return item, client.FetchBytes(ctx, svc.Fetch, pin.ID, item.Data)
 }

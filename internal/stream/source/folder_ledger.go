@@ -85,15 +85,7 @@ func fetchPage(ctx context.Context, archive client.Service, path client.Path) (s
 		return "", errors.New("it has been replaced")
 	}
 	page := make([]byte, file.Size)
-	err = archive.Fetch(ctx, client.FetchRequest{Files: []client.Wanted{{ID: file.ID}}}, func(pieces []client.Piece) error {
-		for _, piece := range pieces {
-			if piece.Lost != "" {
-				return errors.New(piece.Lost)
-			}
-			copy(page[piece.Offset:], piece.Data)
-		}
-		return nil
-	})
+	err = client.FetchBytes(ctx, archive.Fetch, file.ID, page)
 	return string(page), err
 }
 
