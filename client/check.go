@@ -5,6 +5,8 @@ import (
 	"context"
 
 	"golang.org/x/sync/errgroup"
+
+	"github.com/gems-archive/gems/internal/sleep"
 )
 
 // CheckOptions adjust Check.
@@ -52,7 +54,7 @@ func Check(ctx context.Context, svc Service, folder string, path Path, opts Chec
 			if err != nil {
 				return err
 			}
-			if err := handOver(ctx, hashed, batch); err != nil {
+			if err := sleep.Send(ctx, hashed, batch); err != nil {
 				return err
 			}
 		}

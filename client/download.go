@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/gems-archive/gems/internal/blob"
+	"github.com/gems-archive/gems/internal/sleep"
 )
 
 // maxOpenTemps bounds the large files of one batch, as each holds descriptors.
@@ -124,7 +125,7 @@ func (d *downloader) run(ctx context.Context, page ListPage) error {
 	stages.Go(func() (err error) {
 		defer close(listed)
 		for {
-			if err := handOver(ctx, listed, page.Files); err != nil || page.Next == "" {
+			if err := sleep.Send(ctx, listed, page.Files); err != nil || page.Next == "" {
 				return err
 			}
 			if page, err = d.list(ctx, page.Next); err != nil {

@@ -7,12 +7,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"math/rand/v2"
 	"net/http"
 	"time"
 
 	"github.com/go-json-experiment/json"
 
+	"github.com/gems-archive/gems/internal/sleep"
 	"github.com/gems-archive/gems/internal/version"
 	"github.com/gems-archive/gems/internal/wire"
 )
@@ -23,11 +23,12 @@ const (
 	// cancelResultWait is how long it then waits to hear how far the work came.
 	cancelResultWait = 2 * time.Second
 	// A call over its token's limits is tried again, after growing pauses, for busyWait.
-	firstBusyPause, longestBusyPause = 100 * time.Millisecond, 5 * time.Second
-	busyWait                         = 10 * time.Minute
+	busyWait = 10 * time.Minute
 	// maxRefusal bounds the daemon's answer to an upgrade.
 	maxRefusal = 64 << 10
 )
+
+var busyBackoff = sleep.Backoff{First: 100 * time.Millisecond, Longest: 5 * time.Second}
 
 var errNoAnswer = errors.New("the server took the connection but gave no answer; check the address, and see gemsd's log")
 
@@ -58,12 +59,12 @@ func callRemote[Reply, Request any](ctx context.Context, r *Remote, method strin
 // is busy. Once ctx is cancelled, the daemon has patience to send its result.
 func (r *Remote) begin(ctx context.Context, method, protocol string, req any, patience time.Duration) (*remoteCall, error) {
 	c, err := r.connect(ctx, method, protocol)
-	for pause, since := firstBusyPause, time.Now(); CodeOf(err) == CodeBusy && time.Since(since) < busyWait; pause = min(2*pause, longestBusyPause) {
+	for failures, since := 1, time.Now(); CodeOf(err) == CodeBusy && time.Since(since) < busyWait; failures++ {
 		select {
 		case <-ctx.Done():
 			return nil, context.Cause(ctx)
 		case <-r.open.Done():
-		case <-time.After(pause/2 + rand.N(pause)):
+		case <-time.After(busyBackoff.Jittered(failures)):
 		}
 		c, err = r.connect(ctx, method, protocol)
 	}

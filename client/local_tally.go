@@ -2,7 +2,6 @@ package client
 
 import (
 	"cmp"
-	"context"
 	"slices"
 	"sync"
 )
@@ -60,14 +59,4 @@ func (m *byteMeter) add(done, total int64) {
 	m.now.Done += done
 	m.now.Total += total
 	m.report(m.now)
-}
-
-// handOver passes a value to the next stage of a pipeline, unless ctx ends first.
-func handOver[T any](ctx context.Context, to chan<- T, value T) error {
-	select {
-	case to <- value:
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
 }

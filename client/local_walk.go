@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/gems-archive/gems/internal/sleep"
 )
 
 const (
@@ -258,7 +260,7 @@ func (w *treeWalk) flush(ctx context.Context) error {
 		bytes += f.Size
 	}
 	w.meter.expect(bytes)
-	return handOver(ctx, w.out, batch)
+	return sleep.Send(ctx, w.out, batch)
 }
 
 // offerFiles returns one verdict for each of files.

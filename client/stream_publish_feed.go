@@ -12,11 +12,10 @@ import (
 	"github.com/gems-archive/gems/internal/sleep"
 )
 
-const (
-	firstRetryPause, longestRetryPause = 20 * time.Millisecond, time.Second
-	// failuresInARow is how often gemsd itself may fail a call, as it does when it stops, with nothing gained between.
-	failuresInARow = 5
-)
+// failuresInARow is how often gemsd itself may fail a call, as it does when it stops, with nothing gained between.
+const failuresInARow = 5
+
+var publisherBackoff = sleep.Backoff{First: 20 * time.Millisecond, Longest: time.Second}
 
 // run keeps a Publish call going until the publisher is closed or fails.
 func (p *Publisher) run(ctx context.Context) {
@@ -35,7 +34,7 @@ func (p *Publisher) run(ctx context.Context) {
 			err = errPublisherClosed
 		}
 		over := !p.begun || errors.Is(err, errPublisherClosed)
-		if p.acked.Sequence > before || feed.began && time.Since(feed.since) > longestRetryPause {
+		if p.acked.Sequence > before || feed.began && time.Since(feed.since) > publisherBackoff.Longest {
 			retry, failures = p.newRetry(), 0
 		}
 		p.changed.Broadcast()
@@ -61,11 +60,11 @@ func (p *Publisher) run(ctx context.Context) {
 type publisherRetry struct {
 	p     *Publisher
 	since time.Time
-	pause time.Duration
+	tries int
 }
 
 func (p *Publisher) newRetry() *publisherRetry {
-	return &publisherRetry{p: p, since: time.Now(), pause: firstRetryPause}
+	return &publisherRetry{p: p, since: time.Now()}
 }
 
 // after returns nil when it is time to try again, or the reason not to.
@@ -79,14 +78,13 @@ func (r *publisherRetry) after(ctx context.Context, err error) error {
 		return fmt.Errorf("gave up after %v: %w", limit, err)
 	}
 	reason := err.Error()
-	if errors.Is(err, ErrNoDaemon) || r.pause == firstRetryPause && !errors.As(err, new(*Error)) {
+	if errors.Is(err, ErrNoDaemon) || r.tries == 0 && !errors.As(err, new(*Error)) {
 		reason = "the connection to gemsd is lost"
 	}
 	r.p.setWaiting(reason)
-	if sleep.For(ctx, r.pause) != nil {
+	if r.tries++; sleep.For(ctx, publisherBackoff.After(r.tries)) != nil {
 		return context.Cause(ctx)
 	}
-	r.pause = min(2*r.pause, longestRetryPause)
 	return nil
 }
 

@@ -4,6 +4,8 @@ import (
 	"context"
 	"io"
 	"sync"
+
+	"github.com/gems-archive/gems/internal/sleep"
 )
 
 // Reading small files is bound by latency, so they are read ahead in runs, each
@@ -71,7 +73,7 @@ func (s *uploadSource) enqueue(files []neededFile) error {
 				bytes += files[0].Size
 			}
 		}
-		if err := handOver(s.ctx, s.runs, run); err != nil {
+		if err := sleep.Send(s.ctx, s.runs, run); err != nil {
 			return err
 		}
 		s.loaders.Go(func() { s.load(run) })

@@ -15,8 +15,8 @@ import (
 	"github.com/gems-archive/gems/internal/stream/view"
 )
 
-// The pauses between looks for a stream that does not exist yet.
-const firstStreamPause, longestStreamPause = 20 * time.Millisecond, 500 * time.Millisecond
+// absentBackoff spaces the looks for a stream that does not exist yet.
+var absentBackoff = sleep.Backoff{First: 20 * time.Millisecond, Longest: 500 * time.Millisecond}
 
 var errCounted = errors.New("the count is reached")
 
@@ -133,17 +133,17 @@ func (s *subscriber) run(ctx context.Context, svc client.Service) (err error) {
 
 // read waits for a stream that does not exist yet, since people start the subscriber first.
 func (s *subscriber) read(ctx context.Context, svc client.Service) error {
-	for pause := firstStreamPause; ; pause = min(2*pause, longestStreamPause) {
+	for looks := 1; ; looks++ {
 		err := client.Follow(ctx, svc, s.req, s.follow, func(d client.StreamDelivery) error { return s.receive(ctx, &d) })
 		if client.CodeOf(err) != client.CodeNotFound || s.begun || s.req.NoFollow || s.req.Resume != nil {
 			return err
 		}
-		if pause == firstStreamPause {
+		if looks == 1 {
 			if err := s.awaitStream(); err != nil {
 				return err
 			}
 		}
-		if err := sleep.For(ctx, pause); err != nil {
+		if err := sleep.For(ctx, absentBackoff.After(looks)); err != nil {
 			return err
 		}
 	}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"sync"
 	"time"
 
@@ -15,26 +14,25 @@ import (
 	"github.com/gems-archive/gems/internal/sleep"
 )
 
-// The wait before another try grows from the first to the second.
-const firstRetry, lastRetry = 100 * time.Millisecond, 2 * time.Second
+var sessionBackoff = sleep.Backoff{First: 100 * time.Millisecond, Longest: 2 * time.Second}
 
 // keepInTouch opens one session after another until ctx ends.
 func (n *Node) keepInTouch(ctx context.Context) error {
 	var logged time.Time
 	var wasRefused bool
-	for wait := firstRetry; ; wait = min(2*wait, lastRetry) {
+	for failures := 1; ; failures++ {
 		began, err := n.attend(ctx)
 		if ctx.Err() != nil {
 			return nil
 		}
 		if began {
 			n.log.Warn().Err(err).Msg("lost gemsd; gave up all jobs, and serving no other node until it is back")
-			wait, logged = firstRetry, time.Time{}
+			failures, logged = 1, time.Time{}
 		} else if refused := errors.Is(err, errUnknown) || errors.Is(err, errOtherHost); time.Since(logged) > time.Minute || refused && !wasRefused {
 			n.log.Warn().Err(err).Msg("not connected; still trying")
 			logged, wasRefused = time.Now(), refused
 		}
-		if sleep.For(ctx, wait/2+rand.N(wait/2)) != nil {
+		if sleep.For(ctx, sessionBackoff.Jittered(failures)) != nil {
 			return nil
 		}
 	}

@@ -16,6 +16,16 @@ func For(ctx context.Context, d time.Duration) error {
 	}
 }
 
+// Send waits until a channel has taken a value, or returns ctx.Err() if ctx ends first.
+func Send[T any](ctx context.Context, to chan<- T, value T) error {
+	select {
+	case to <- value:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
 // Wake never blocks. The channel needs a buffer of one, which keeps the call for a
 // sleeper that is busy now.
 func Wake(sleeper chan<- struct{}) {

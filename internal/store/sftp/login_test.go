@@ -100,7 +100,7 @@ func TestRefusedLogin(t *testing.T) {
 		deniedOnce(t, server, s, "refused the login")
 		write(t, server.AuthorizedKeys, text(t, o.IdentityFile+".pub"))
 		s.pool.mu.Lock()
-		s.pool.failed = s.pool.failed.Add(-firstPause - time.Second)
+		s.pool.failed = s.pool.failed.Add(-loginBackoff.First - time.Second)
 		s.pool.mu.Unlock()
 		Adopt(t, s)
 	})

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/gems-archive/gems/internal/sleep"
 )
 
 const (
@@ -17,10 +19,10 @@ const (
 	idleTime = 5 * time.Minute
 	// grace is how long the server has to show that it lives, after a call was given up.
 	grace = 2 * time.Second
-	// After a denial the next login waits, twice as long each time. That makes
-	// four in the first ten minutes, where fail2ban bans at five.
-	firstPause, longestPause = time.Minute, 15 * time.Minute
 )
+
+// loginBackoff makes four denials in the first ten minutes, where fail2ban bans at five.
+var loginBackoff = sleep.Backoff{First: time.Minute, Longest: 15 * time.Minute}
 
 // dialer logs in, until ctx ends.
 type dialer func(ctx context.Context) (login, error)
@@ -41,7 +43,7 @@ type pool struct {
 	failed     time.Time
 	denied     error
 	deniedWith string
-	pause      time.Duration
+	denials    int
 }
 
 // lease is a call's share of a connection.
@@ -123,11 +125,11 @@ func (p *pool) join(bulk bool) (*connection, error) {
 	case best == nil && dialling != nil:
 		best = dialling
 	case best == nil:
-		if p.denied != nil && time.Since(p.failed) < p.pause && p.credentials() == p.deniedWith {
+		if p.denied != nil && time.Since(p.failed) < loginBackoff.After(p.denials) && p.credentials() == p.deniedWith {
 			return nil, p.denied
 		}
 		best = p.add()
-	case bulk && dialling == nil && best.users >= crowd && len(p.connections) < p.most && time.Since(p.failed) > longestPause:
+	case bulk && dialling == nil && best.users >= crowd && len(p.connections) < p.most && time.Since(p.failed) > loginBackoff.Longest:
 		p.add()
 	}
 	best.users++
@@ -153,13 +155,13 @@ func (p *pool) add() *connection {
 		defer p.mu.Unlock()
 		defer close(c.ready)
 		if c.err == nil {
-			p.denied, p.pause = nil, 0
+			p.denied, p.denials = nil, 0
 			return
 		}
 		p.failed, p.denied = time.Now(), nil
 		if _, denied := errors.AsType[denial](c.err); denied {
-			c.err = fmt.Errorf("%w (gemsd waits up to %.0f minutes between tries, and `gemsctl audit` tries at once)", c.err, longestPause.Minutes())
-			p.denied, p.deniedWith, p.pause = c.err, credentials, min(max(2*p.pause, firstPause), longestPause)
+			c.err = fmt.Errorf("%w (gemsd waits up to %.0f minutes between tries, and `gemsctl audit` tries at once)", c.err, loginBackoff.Longest.Minutes())
+			p.denied, p.deniedWith, p.denials = c.err, credentials, p.denials+1
 		}
 		p.retire(c)
 	}()

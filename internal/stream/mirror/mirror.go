@@ -23,9 +23,10 @@ const (
 	factsFile = "mirror.json"
 	// syncEvery is how often a mirror syncs what has arrived.
 	syncEvery = 100 * time.Millisecond
-	// A mirror that has been refused, or has had no room, waits for a time between these.
-	mirrorRest, longestMirrorRest = time.Second, 30 * time.Second
 )
+
+// mirrorBackoff is for a mirror that has been refused, or has had no room.
+var mirrorBackoff = sleep.Backoff{First: time.Second, Longest: 30 * time.Second}
 
 // setMirror makes the copy a mirror, or no longer one. The lock is held.
 func (r *replica) setMirror(mirror bool) {
@@ -56,15 +57,15 @@ func (r *replica) reach(position int64, end func(*segment) int64) int64 {
 // mirrorPlace is a mirror's reader, and the rest that it takes after a failure.
 type mirrorPlace struct {
 	reader
-	refused time.Time
-	rest    time.Duration
+	refused  time.Time
+	refusals int
 	// sealed is how far gemsd had sealed then. More may have made room.
 	sealed int64
 }
 
 // refuse makes each rest longer, since every try sends some records over the link.
 func (at *mirrorPlace) refuse(r *replica, err error) {
-	at.refused, at.rest, at.sealed = time.Now(), min(max(2*at.rest, mirrorRest), longestMirrorRest), r.about.Sealed
+	at.refused, at.refusals, at.sealed = time.Now(), at.refusals+1, r.about.Sealed
 	r.trouble = err.Error()
 }
 
@@ -73,11 +74,11 @@ func (r *replica) wantUnsealed(at *mirrorPlace) {
 	if lacks := r.reach(r.about.Sealed, func(s *segment) int64 { return s.end }); lacks != at.position {
 		at.position, at.waiting = lacks, time.Time{}
 	}
-	if r.life.Err() != nil || time.Since(at.refused) < at.rest && at.sealed == r.about.Sealed {
+	if r.life.Err() != nil || time.Since(at.refused) < mirrorBackoff.After(at.refusals) && at.sealed == r.about.Sealed {
 		return
 	}
 	if at.position >= r.about.Records {
-		if r.trouble, at.rest = "", 0; r.about.Closed {
+		if r.trouble, at.refusals = "", 0; r.about.Closed {
 			return
 		}
 	}
@@ -184,7 +185,7 @@ func (r *replica) fetchFiles(ctx context.Context) {
 		for record := range b.Records() {
 			for record.File != nil {
 				_, err := r.load(ctx, *record.File, false)
-				if _, refused := errors.AsType[*client.Error](err); err == nil || refused || sleep.For(ctx, mirrorRest) != nil {
+				if _, refused := errors.AsType[*client.Error](err); err == nil || refused || sleep.For(ctx, mirrorBackoff.First) != nil {
 					break
 				}
 			}

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/gems-archive/gems/client"
+	"github.com/gems-archive/gems/internal/sleep"
 	"github.com/gems-archive/gems/internal/stream/stage"
 )
 
@@ -82,15 +83,6 @@ func itemsOf(entries []entry) []stage.Item {
 	return items
 }
 
-func send[T any](ctx context.Context, to chan<- T, value T) error {
-	select {
-	case to <- value:
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}
-
 func pause(ctx context.Context, d time.Duration, wake <-chan struct{}) (elapsed bool, _ error) {
 	select {
 	case <-time.After(d):
@@ -125,7 +117,7 @@ func gathered(ctx context.Context, up flow, from mark, take emitFunc) error {
 			for _, e := range entries {
 				size += e.Size() + mostBytes/mostEntries
 			}
-			return send(ctx, waiting, append(earlier, entries...))
+			return sleep.Send(ctx, waiting, append(earlier, entries...))
 		})
 	}()
 	var err error

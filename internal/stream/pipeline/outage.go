@@ -32,7 +32,7 @@ func (r *run) persist(ctx context.Context, try func() error) error {
 			r.log.note("pipeline", *shown)
 		}
 		r.waiting.Store(shown)
-		if err := sleep.For(ctx, backOff(failures)); err != nil {
+		if err := sleep.For(ctx, backoff.After(failures)); err != nil {
 			return err
 		}
 	}

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/gems-archive/gems/client"
+	"github.com/gems-archive/gems/internal/sleep"
 	"github.com/gems-archive/gems/internal/stream/stage"
 )
 
@@ -21,8 +22,6 @@ const Controller = "gemsd"
 const (
 	// shunFor is how long a host that has failed is the last choice.
 	shunFor = 5 * time.Second
-	// retryPause keeps a failure that comes at once from being tried in a tight loop.
-	retryPause = 50 * time.Millisecond
 )
 
 // Host is a place to run stages.
@@ -192,7 +191,5 @@ func (r *run) hostFailed(g *group, cause error) error {
 	return errHost
 }
 
-// backOff is the wait after some failures in a row.
-func backOff(failures int) time.Duration {
-	return min(retryPause<<min(failures, 5)-retryPause, time.Second)
-}
+// backoff keeps a failure that comes at once from being tried in a tight loop.
+var backoff = sleep.Backoff{First: 50 * time.Millisecond, Longest: time.Second}

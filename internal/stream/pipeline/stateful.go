@@ -128,7 +128,7 @@ func (t *team) serve(ctx context.Context, me int32, input stage.Feed) error {
 		if err := t.failed(me, err); err != nil {
 			return err
 		}
-		if err := sleep.For(ctx, backOff(failures+1)); err != nil {
+		if err := sleep.For(ctx, backoff.After(failures+1)); err != nil {
 			return err
 		}
 	}

@@ -40,7 +40,7 @@ func (r *run) stateless(g *group, up flow) flow {
 		c := &unitCutter{group: g, scratch: r.scratch, at: from.Up, start: func(u *unit) error {
 			if u.done = make(chan error, 1); u.in == nil {
 				u.done <- nil
-			} else if err := send(ctx, slots, struct{}{}); err != nil {
+			} else if err := sleep.Send(ctx, slots, struct{}{}); err != nil {
 				return err
 			} else {
 				workers.Go(func() {
@@ -48,7 +48,7 @@ func (r *run) stateless(g *group, up flow) flow {
 					<-slots
 				})
 			}
-			return send(ctx, units, u)
+			return sleep.Send(ctx, units, u)
 		}}
 		var upErr error
 		workers.Go(func() {
@@ -159,7 +159,7 @@ func (r *run) work(ctx context.Context, g *group, u *unit) error {
 		default:
 			return fmt.Errorf("stage %s failed on %s: %s", failure.Stage, where, failure.Reason)
 		}
-		if err := sleep.For(ctx, backOff(failures+breaks-1)); err != nil {
+		if err := sleep.For(ctx, backoff.After(failures+breaks-1)); err != nil {
 			return err
 		}
 	}
