@@ -8,8 +8,8 @@ import (
 
 func TestBackoffDoublesUpToItsLongest(t *testing.T) {
 	b := Backoff{First: time.Second, Longest: 5 * time.Second}
-	for failures, seconds := range map[int]time.Duration{0: 0, 1: 1, 2: 2, 3: 4, 4: 5, 35: 5, 65: 5, math.MaxInt: 5} {
-		want := seconds * time.Second
+	for failures, seconds := range map[int]int{0: 0, 1: 1, 2: 2, 3: 4, 4: 5, 35: 5, 65: 5, math.MaxInt: 5} {
+		want := time.Duration(seconds) * time.Second
 		if got := b.After(failures); got != want {
 			t.Errorf("after %d failures it waits %v, want %v", failures, got, want)
 		}
