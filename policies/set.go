@@ -95,7 +95,7 @@ func (s Set) Compare(t Set) int {
 func (s Set) words() [4]uint64 { return [...]uint64{s.a, s.b, s.c, s.d} }
 
 // String lists the ids.
-func (s Set) String() string { return fmt.Sprint(slices.Collect(s.All())) }
+func (s Set) String() string { return fmt.Sprintf("%d", slices.Collect(s.All())) }
 
 // MarshalJSON writes a whole number with bit n set for store n. The catalog finds
 // a group by this text, so a set's spelling must never change.
