@@ -183,6 +183,7 @@ linters:
           allow:
             - github.com/gems-archive/gems/client
             - github.com/gems-archive/gems/internal/drawing
+            - github.com/gems-archive/gems/internal/lazy
           deny:
             - {pkg: github.com/gems-archive/gems, desc: present only words and draws}
         roles:
