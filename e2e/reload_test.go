@@ -15,6 +15,18 @@ func TestAPutThroughTheDaemonFollowsARuleThatWasJustWritten(t *testing.T) {
 	l.noTrace("clinic/f", "c")
 }
 
+func TestAPublisherFollowsARuleThatWasJustWritten(t *testing.T) {
+	l := newLab(t, "", "a", "b")
+	l.serve()
+	l.run(0, "stream create clinic/s --seal-after 1s")
+	l.configure(`rules: [{name: secret, match: ["clinic/**"], copies: 1, stores: [a]}]`, "a", "b")
+	l.write("records", []byte("a diagnosis\n"))
+	l.run(0, "stream publish clinic/s --file records --once")
+	// Any other command would reload the file too.
+	l.eventually("the record is sealed", func() bool { return len(l.grep("a diagnosis", "a")) > 0 })
+	l.noTrace("a diagnosis", "b")
+}
+
 func TestFilesCanBeGotWithoutTheKeysOfAnotherStore(t *testing.T) {
 	l := newLab(t, "", "a", "b")
 	l.stock(kB, "f")

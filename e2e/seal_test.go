@@ -128,6 +128,17 @@ func TestRecoveryFromAPoolAloneNamesThePoolAndItsKey(t *testing.T) {
 	l.run(1, "check shared shared").says("there is 1 in its pools and none outside")
 }
 
+func TestPutLeavesOutTheKeysThatSSHFindsByItself(t *testing.T) {
+	l := newLab(t, "", "a", "b")
+	l.write(".ssh/id_ed25519", []byte("SECRET usual"))
+	l.write(".ssh/jump", []byte("SECRET named"))
+	l.fill(kB, ".ssh/config")
+	l.configure("", "a", "b", "s, url: 'sftp://127.0.0.1:1/s', ssh_command: 'ssh -i ~/.ssh/jump', unconfirmed: true")
+	l.run(0, "put .ssh h").says("h/id_ed25519", "h/jump", "a key")
+	l.lists("ls -r", "h/config")
+	l.noTrace("SECRET", "a", "b")
+}
+
 func TestPutLeavesOutKeys(t *testing.T) {
 	bothWays(t, "", []string{"a", "b"}, func(l *lab, _ bool) {
 		l.makeKey("home/real")

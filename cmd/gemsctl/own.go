@@ -2,17 +2,20 @@ package main
 
 import (
 	"github.com/gems-archive/gems/internal/config"
+	"github.com/gems-archive/gems/internal/store/sftp"
 )
 
 // ownPlaces lists what a put leaves out: the state folder, the directory stores and the keys.
 func ownPlaces(cfg *config.Config) (places []string) {
-	private := []string{cfg.StateDir, cfg.Listen.KeyFile, cfg.Nodes.NATSCredentials}
+	private := append(cfg.ServiceSecrets(), cfg.StateDir)
 	for _, key := range cfg.KeyFiles() {
 		private = append(private, key, key+config.UnsavedSuffix)
 	}
 	for _, s := range cfg.Stores {
-		// A store's links are not followed, since its mount may hang.
-		if private = append(private, s.IdentityFile); s.Kind == config.KindDir {
+		if s.Kind == config.KindSFTP {
+			private = append(private, sftp.Options{IdentityFile: s.IdentityFile, SSHCommand: s.SSHCommand}.KeyFiles()...)
+		} else if s.Kind == config.KindDir {
+			// A store's links are not followed, since its mount may hang.
 			places = append(places, s.URL)
 		}
 	}

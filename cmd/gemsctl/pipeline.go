@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strconv"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -55,7 +54,9 @@ it. docs/pipelines.md describes the file.`,
 			}
 			spec.OnDemand = spec.OnDemand && !wait
 			started, err := call(ctx, a, writing, client.Service.StartPipeline, spec)
-			if err == nil && wait {
+			if err == nil && started.State == client.PipelineDone {
+				a.warn("It ended at %s, so nothing ran. To take in files that have come since, give it a new name and output.", stamp(started.Ended))
+			} else if err == nil && wait {
 				started, err = a.awaitPipeline(ctx, started)
 			}
 			if err != nil {
@@ -67,7 +68,7 @@ it. docs/pipelines.md describes the file.`,
 			case started.State != client.PipelineDone:
 				return fmt.Errorf("%s; see `gemsctl pipeline log %s`", cmp.Or(started.Trouble, "it was stopped"), started.Name)
 			case started.SetAside > 0:
-				return fmt.Errorf("%d set aside; `gemsctl pipeline log %s` names them", started.SetAside, started.Name)
+				return fmt.Errorf("%s set aside; `gemsctl pipeline log %s` names them", number(started.SetAside), started.Name)
 			default:
 				a.outcome.degraded = started.Late > 0
 			}
@@ -118,7 +119,7 @@ func describeCost(p client.Pipeline) string {
 	if p.Quality == nil {
 		return ""
 	}
-	return fmt.Sprintf(" Of its source's records, %d dropped, %d reduced and %d later than %s.", p.Dropped, p.Reduced, p.Late, p.Quality.Latency)
+	return fmt.Sprintf(" Of its source's records, %s dropped, %s reduced and %s later than %s.", number(p.Dropped), number(p.Reduced), number(p.Late), p.Quality.Latency)
 }
 
 func (a *app) listPipelinesCommand() *cobra.Command {
@@ -141,7 +142,7 @@ func printPipelines(p *printer, list []client.Pipeline) {
 	}
 	rows := [][]string{{"NAME", "STATE", "RESULTS", "SET ASIDE", "STARTED", "OUTPUT"}}
 	for _, l := range list {
-		rows = append(rows, []string{name(l.Name), string(l.State), strconv.FormatInt(l.Written, 10), strconv.FormatInt(l.SetAside, 10), stamp(l.Started), name(l.Output)})
+		rows = append(rows, []string{name(l.Name), string(l.State), number(l.Written), number(l.SetAside), stamp(l.Started), name(l.Output)})
 	}
 	p.table(rows)
 	for _, l := range list {

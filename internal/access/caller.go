@@ -35,6 +35,8 @@ type caller struct {
 
 func (g *Guard) caller(ctx context.Context) *caller {
 	c := &caller{name: client.Caller(ctx)}
+	// Asking reloads an edited file, so that no command runs under rules that were just replaced.
+	cfg := g.archive.Config(ctx)
 	switch who := ctx.Value(identityKey{}).(type) {
 	case client.Token:
 		c.remote = true
@@ -43,8 +45,8 @@ func (g *Guard) caller(ctx context.Context) *caller {
 		c.restraint = archive.Restraint{Local: true, UID: who.UID, GID: who.GID}
 		if who.UID == 0 || who.UID == g.owner {
 			c.grant(client.Grant{Rights: client.RightsAdmin})
-		} else if users := g.archive.Config(ctx).Users; users != nil {
-			c.grantListed(who, users)
+		} else if cfg.Users != nil {
+			c.grantListed(who, cfg.Users)
 		} else {
 			// The socket's mode is the only rule, but it never gave the right to run commands.
 			c.read, c.write, c.operator = everything, everything, true

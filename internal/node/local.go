@@ -25,7 +25,7 @@ func (n *Node) openLocal() (err error) {
 		return nil
 	}
 	if n.local.listener, err = desk.Listen(n.local.path); err != nil && n.config.Socket == "" {
-		n.log.Info().Err(err).Msg("put and get on this machine go through the control host; to change that, set socket")
+		n.log.Warn().Err(err).Msg("put and get on this machine go through the control host; to change that, set socket")
 		return nil
 	}
 	return err

@@ -7,11 +7,13 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
 	"time"
 
+	"github.com/mattn/go-shellwords"
 	"golang.org/x/crypto/ssh"
 	"golang.org/x/crypto/ssh/agent"
 )
@@ -32,6 +34,25 @@ func (o Options) identityFiles() []string {
 		return []string{o.IdentityFile}
 	}
 	return []string{inSSHFolder("id_ed25519"), inSSHFolder("id_ecdsa"), inSSHFolder("id_rsa")}
+}
+
+// KeyFiles lists the private keys that a login may use, as far as the options say.
+func (o Options) KeyFiles() []string {
+	files := o.identityFiles()
+	words, _ := shellwords.Parse(o.SSHCommand) // New refuses a command that does not parse.
+	for i, word := range words {
+		file, named := strings.CutPrefix(word, "-i")
+		if named && file == "" && i+1 < len(words) {
+			file = words[i+1]
+		}
+		if inHome, ok := strings.CutPrefix(file, "~/"); ok {
+			file = inSSHFolder("../" + inHome)
+		}
+		if named && filepath.IsAbs(file) {
+			files = append(files, file)
+		}
+	}
+	return files
 }
 
 // findKeys offers only identity_file if there is one, as a server hangs up after a few wrong keys.

@@ -121,7 +121,7 @@ func (s *Server) open(ctx context.Context, src stream.Source, req client.Subscri
 	}
 	switch {
 	case r.at.Stream != about.ID:
-		return nil, client.Errorf(client.CodeNotFound, "the stream %q has been removed and made anew since this subscription began; begin another", about.Name)
+		return nil, client.Errorf(client.CodeNotFound, "the stream %q has lost the records before this place, or was removed and made anew; `gemsctl stream ls` says what is left, so begin again from there", about.Name)
 	case r.at.Position < 0 || r.at.Position == math.MaxInt64:
 		return nil, client.Errorf(client.CodeUsage, "there is no position %d; they count from 0", r.at.Position)
 	case req.NoFollow && req.Until != nil:
