@@ -153,6 +153,8 @@ type WhereRequest struct {
 type Retrieval struct {
 	File
 	Extents []Location `json:"extents"`
+	// Unread says, of a file that cannot be read now, which stores have yet to be searched for it, and how.
+	Unread string `json:"unread,omitzero"`
 	// Rebuild is the way to try last, and for an evicted file the only one.
 	Rebuild *Rebuild `json:"rebuild,omitzero"`
 }

@@ -66,6 +66,8 @@ type RepairReport struct {
 	// Copies counts blobs and journal entries written, and Failures tries that failed.
 	Copies   int64 `json:"copies"`
 	Failures int64 `json:"failures"`
+	// JournalCopies are those among Copies that are of journal entries.
+	JournalCopies int64 `json:"journal_copies,omitzero"`
 	// RebuiltFiles had lost every copy, and were made again from their recipes.
 	RebuiltFiles int64       `json:"rebuilt_files,omitzero"`
 	NotRebuilt   []FileError `json:"not_rebuilt,omitempty"`

@@ -123,6 +123,8 @@ type Trailer struct {
 type PutReply struct {
 	Files int64 `json:"files"`
 	Bytes int64 `json:"bytes"`
+	// Rules counts Files by the rule that governs them.
+	Rules map[string]int64 `json:"rules,omitempty"`
 	// WrittenBytes counts data blobs written, once for each copy.
 	WrittenBytes int64 `json:"written_bytes"`
 	// DegradedFiles are stored but below their rule, for these Reasons.

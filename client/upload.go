@@ -43,7 +43,7 @@ type UploadReport struct {
 	SkippedFiles     int64 `json:"skipped_files"`
 	DegradedFiles    int64 `json:"degraded_files"`
 	UnavailableFiles int64 `json:"unavailable_files"`
-	// Rules counts the files that were offered under each rule, so that a mistyped pattern shows.
+	// Rules counts Files under each rule, so that a mistyped pattern shows.
 	Rules map[string]int64 `json:"rules,omitempty"`
 	// Reasons say why files are below their rule.
 	Reasons    []string    `json:"reasons,omitempty"`
@@ -120,6 +120,7 @@ func (u *uploader) preview(ctx context.Context) error {
 			u.walk.meter.advance(f.Size)
 			if f.Kind != KindFolder {
 				u.report.NewFiles++
+				u.report.Rules[f.rule]++
 				u.report.Bytes += f.Size
 			}
 		}
@@ -217,9 +218,6 @@ func (u *uploader) offer(ctx context.Context, purpose Purpose, files []*localFil
 	var unread int64
 	for i, verdict := range reply.Verdicts {
 		f := files[i]
-		if f.Kind != KindFolder && (verdict.Action == Send || verdict.Action == Held) {
-			u.report.Rules[verdict.Rule]++
-		}
 		switch verdict.Action {
 		case Send:
 			needed = append(needed, neededFile{localFile: f, rule: verdict.Rule})
@@ -245,6 +243,7 @@ func (u *uploader) countHeld(f *localFile, verdict Verdict) {
 		return
 	}
 	u.report.UnchangedFiles++
+	u.report.Rules[verdict.Rule]++
 	u.report.Bytes += f.Size
 	switch verdict.State {
 	case Degraded:
@@ -258,6 +257,7 @@ func (u *uploader) countHeld(f *localFile, verdict Verdict) {
 
 func (u *uploader) count(reply PutReply) {
 	u.report.NewFiles += reply.Files
+	u.report.Rules = addCounts(u.report.Rules, reply.Rules)
 	u.report.Bytes += reply.Bytes
 	u.report.WrittenBytes += reply.WrittenBytes
 	u.report.DegradedFiles += reply.DegradedFiles

@@ -76,11 +76,22 @@ func (n *onNode) Put(ctx context.Context, opts PutOptions, src Source, progress 
 func (r *PutReply) add(other PutReply) {
 	r.Files += other.Files
 	r.Bytes += other.Bytes
+	r.Rules = addCounts(r.Rules, other.Rules)
 	r.WrittenBytes += other.WrittenBytes
 	r.DegradedFiles += other.DegradedFiles
 	r.Reasons = append(r.Reasons, other.Reasons...)
 	r.Failed = append(r.Failed, other.Failed...)
 	r.Stopped = cmp.Or(r.Stopped, other.Stopped)
+}
+
+func addCounts(sum, more map[string]int64) map[string]int64 {
+	if sum == nil {
+		return more
+	}
+	for key, n := range more {
+		sum[key] += n
+	}
+	return sum
 }
 
 // fork is the Source of the files that go to gemsd. On its way to each, it sends

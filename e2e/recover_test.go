@@ -84,6 +84,53 @@ func TestRecoverNamesWhatItCannotFindAndDeletesNothingUntilEveryStoreIsRead(t *t
 	l.returns("lonely", "lonely")
 }
 
+func TestFilesOnStoresNotYetReadAreNotCalledLost(t *testing.T) {
+	old := newLab(t, `rules: [{name: far, match: [far], copies: 2, stores: [b, c]}, {name: rest, copies: 2}]`, "a", "b", "c", "d")
+	old.stock(kB, "far")
+	// Only the stores that a rule allows have its entries, so the rule is widened once the copies are placed.
+	old.configure(twoCopies, "a", "b", "c", "d")
+	old.run(0, "repair")
+	old.heldBy("far", "b", "c")
+	l := *old
+	l.config = "restored.yaml"
+	l.configure(twoCopies+"\nnotify:\n  command: echo \"$GEMS_TEXT\" >> told\n", "a", "b", "c", "d")
+	for _, store := range []string{"b", "c", "d"} {
+		l.unplug(store)
+	}
+	const mayBe = "may be on b, c, d, which have not been read; "
+	advises := func(advice string) {
+		t.Helper()
+		for _, line := range []string{"status", "problems --all", "where far", "get far out", "check far far"} {
+			l.run(anyExit, line).says(mayBe+advice).omits("rm them", "another source", "missing or damaged", "no store holds", "takeover")
+		}
+	}
+	l.run(4, "recover").says("not found yet", "b, c, d have not been read")
+	advises("bring those back and run `gemsctl recover`")
+	l.run(anyExit, "audit")
+	l.expect(strings.Contains(string(l.read("told")), mayBe), "the notification to name the stores", string(l.read("told")))
+	l.run(0, "store forget b --dry-run").says("may have the last good copy of 1 file")
+	l.run(1, "store forget b").says("--yes")
+
+	for _, store := range []string{"b", "c", "d"} {
+		l.replug(store)
+	}
+	advises("run `gemsctl recover`")
+	l.run(4, "status").says("former controller's claim").omits("another controller")
+	l.run(0, "recover")
+	l.run(0, "status").omits("controller", "not been read")
+	l.returns("far", "far")
+}
+
+func TestStoreNotYetReadIsNeverCalledDrained(t *testing.T) {
+	l := newLab(t, twoCopies, "a", "b", "c")
+	l.stock(kB, "f")
+	l.unplug("c")
+	l.remove("gems.state")
+	l.run(anyExit, "recover")
+	l.expect(!ask[client.DrainReport](l, anyExit, "store drain c").Drained, "the drain to wait for the store")
+	l.run(anyExit, "status").omits("unplugged")
+}
+
 func TestRecoverRefusesADamagedEntryByNameAndUsesAnotherCopy(t *testing.T) {
 	l := newLab(t, "", "a", "b")
 	l.stock(kB, "f", "g")

@@ -107,10 +107,8 @@ func Blocked(facts metadb.Facts, v *fleet.View) error {
 	if facts.UnknownRecord != "" {
 		return fmt.Errorf("nothing is deleted, because the journal has records of type %.40q, which this release cannot read; upgrade gems", facts.UnknownRecord)
 	}
-	for _, m := range v.Members {
-		if m.Unread && !v.Volunteered.Has(m.ID) {
-			return fmt.Errorf("nothing is deleted, because %s has not been read since the catalog was recovered; bring it back or resume it, or give it up with `gemsctl store forget %s`", m.Name, m.Name)
-		}
+	if unread := v.Unread.Without(v.Volunteered); !unread.Empty() {
+		return errors.New("nothing is deleted, because " + v.WhyUnread(unread))
 	}
 	return nil
 }
@@ -123,7 +121,7 @@ func (c *Collector) MayDelete(ctx context.Context) error {
 	}
 	facts, err := c.archive.Facts(ctx)
 	if err == nil && len(facts.Rivals) > 0 {
-		return archive.RivalError(facts.Rivals)
+		return archive.RivalError(facts)
 	}
 	return cmp.Or(err, Blocked(facts, v))
 }

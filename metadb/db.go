@@ -102,7 +102,7 @@ func (db *DB) migrate(ctx context.Context) error {
 	sources := provider.ListSources()
 	switch latest := int(sources[len(sources)-1].Version); {
 	case current > latest:
-		return fmt.Errorf("its schema is version %d and this release knows %d; upgrade gems", current, latest)
+		return fmt.Errorf("its schema is version %d and this release knows %d; %w", current, latest, errTooNew)
 	case current < latest:
 		_, err = provider.Up(ctx)
 	}
@@ -118,7 +118,13 @@ type Error struct {
 	Err  error
 }
 
+// errTooNew is the whole advice for a catalog that a later release wrote: nothing is wrong with it.
+var errTooNew = errors.New("upgrade gems")
+
 func (e *Error) Error() string {
+	if errors.Is(e.Err, errTooNew) {
+		return fmt.Sprintf("catalog %s: %v", e.Path, e.Err)
+	}
 	return fmt.Sprintf("catalog %s: %v (if its disk is full, make room; if it is damaged, move it away and run `gemsctl recover`)", e.Path, e.Err)
 }
 

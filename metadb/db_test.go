@@ -52,7 +52,7 @@ func TestNewerSchemaIsRefused(t *testing.T) {
 	if err = errors.Join(err, db.Close()); err != nil {
 		t.Fatal(err)
 	}
-	if _, err := Open(t.Context(), path, Options{Now: time.Now}); err == nil || !strings.Contains(err.Error(), "upgrade gems") {
+	if _, err := Open(t.Context(), path, Options{Now: time.Now}); err == nil || !strings.HasSuffix(err.Error(), "upgrade gems") {
 		t.Errorf("opening it gave %v", err)
 	}
 }

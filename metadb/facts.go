@@ -36,6 +36,8 @@ type Facts struct {
 	UnknownRecord string `json:"unknown_record,omitzero"`
 	// Rivals are the other controllers whose claims were last seen.
 	Rivals []string `json:"rivals,omitempty"`
+	// RivalsFormer says that reading the unread stores will clear all those claims.
+	RivalsFormer bool `json:"rivals_former,omitzero"`
 	// Moving is the mv that is under way, or was interrupted.
 	Moving client.MoveRequest `json:"moving,omitzero"`
 	// Runs has the last time that each scheduled job finished.

@@ -75,6 +75,9 @@ func (sc *Scheduler) Conclude(ctx context.Context, a *archive.Archive, done Resu
 	switch {
 	case done.Err == nil:
 		report.Copies++
+		if done.Blob.Journal {
+			report.JournalCopies++
+		}
 		outcome = succeeded
 		delete(sc.failures, id)
 	case errors.Is(done.Err, ErrCancelled):

@@ -1,6 +1,7 @@
 package replicator
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -118,7 +119,7 @@ func diagnose(s *archive.Survey, it *item) (client.ProblemKind, string) {
 		if good.Empty() {
 			return client.ProblemJournal, "no store in reach has some journal entries"
 		}
-		return client.ProblemJournal, "journal entries are lacking on " + s.List(s.Permitted(it.Holding).Intersect(s.Writable()).Without(good))
+		return client.ProblemJournal, "journal entries are lacking on " + s.ListBriefly(s.Permitted(it.Holding).Intersect(s.Writable()).Without(good))
 	}
 	counted := s.Counted(it.ID)
 	unmet := slices.IndexFunc(it.Demands, func(d policies.Demand) bool { return !s.Meets(s.Need(d), counted) })
@@ -132,6 +133,8 @@ func diagnose(s *archive.Survey, it *item) (client.ProblemKind, string) {
 	switch {
 	case good.Empty() && !away.Empty():
 		return client.ProblemLost, "the only good copies are on " + s.List(away) + ", out of reach"
+	case good.Empty() && !s.Unread.Empty():
+		return client.ProblemLost, archive.NotFoundYet
 	case good.Empty():
 		return client.ProblemLost, "every copy is missing or damaged"
 	case it.Corrupt.Overlaps(s.Reachable):
@@ -159,7 +162,7 @@ func whyItWaits(s *archive.Survey, it *item, failure metadb.Failure, daemon, pau
 	impatient.InGrace, impatient.Paused = policies.Set{}, impatient.Paused.Intersect(impatient.Reachable)
 	switch {
 	case it.Good.Empty() && !it.Journal && (it.remedy == waiting || failure.Attempts > 0):
-		return "put these files again from another source, or rm them" + lastFailure(failure)
+		return cmp.Or(s.MayBeOn(it.Good), "put these files again from another source, or rm them") + lastFailure(failure)
 	case failure.Attempts >= parkedAfter:
 		return "parked until " + fleet.Clock(latest(failure.NextTry, s.Now)) + ", and needs a person" + lastFailure(failure)
 	case failure.Attempts > 0:

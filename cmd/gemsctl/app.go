@@ -111,7 +111,7 @@ func (a *app) warnFiles(label string, files []client.FileError, more int64) {
 		a.warn("%s: %s: %s", label, name(f.Path), f.Reason)
 	}
 	if more > 0 {
-		a.warn("%s: %d more", label, more)
+		a.warn("%s: %s more", label, number(more))
 	}
 }
 

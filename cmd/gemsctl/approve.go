@@ -88,6 +88,6 @@ func printApproval(p *printer, report approval, reviewing bool) {
 	if waiting == 0 {
 		p.line("Nothing waits for approval.")
 	} else {
-		p.line("%d still wait; `gemsctl approve` shows them.", waiting)
+		p.line("%s still wait; `gemsctl approve` shows them.", number(waiting))
 	}
 }

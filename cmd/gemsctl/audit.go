@@ -79,6 +79,18 @@ func printAudit(p *printer, report client.AuditReport) {
 	}
 }
 
+func copiesMade(report client.RepairReport) string {
+	data := fmt.Sprintf("%s (%s of data)", count(report.Copies-report.JournalCopies, "copy"), size(report.CopiedBytes))
+	entries := count(report.JournalCopies, "copy") + " of journal entries"
+	switch report.JournalCopies {
+	case 0:
+		return data
+	case report.Copies:
+		return entries
+	}
+	return data + ", and " + entries
+}
+
 func (a *app) repairCommand() *cobra.Command {
 	var req client.RepairRequest
 	cmd := &cobra.Command{
@@ -98,7 +110,7 @@ done now. "audit" finds new ones, and so does --audit. Exits as status would.`,
 			}
 			a.outcome = outcomeOf(report.Health)
 			a.show(report, func(p *printer) {
-				p.line("Made %s (%s of data).", count(report.Copies, "copy"), size(report.CopiedBytes))
+				p.line("Made %s.", copiesMade(report))
 				if report.RebuiltFiles > 0 {
 					p.line("Rebuilt %s from recipes.", count(report.RebuiltFiles, "file"))
 				}

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/dustin/go-humanize"
+
 	"github.com/gems-archive/gems/internal/present"
 )
 
@@ -17,6 +19,9 @@ var (
 func name[S ~string](path S) string { return present.Name(path) }
 
 func count[N int | int64](n N, noun string) string { return present.Count(n, noun) }
+
+// number writes how many there are, as count does. Positions and ids stay plain, to be typed back.
+func number[N int | int64](n N) string { return humanize.Comma(int64(n)) }
 
 // room shows a RoomBytes field.
 func room(bytes int64) string {

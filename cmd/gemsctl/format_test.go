@@ -89,3 +89,8 @@ func TestProgressIsDrawnUntilStopped(t *testing.T) {
 		t.Error("nothing was drawn")
 	}
 }
+
+func TestCountsInOneMessageAreWrittenAlike(t *testing.T) {
+	problem := client.Problem{Kind: client.ProblemLost, Files: 1169, Paths: []client.Path{"f"}}
+	newHarness(t, []client.Problem{problem}).run("problems").want(0, "1,169 files", "and 1,168 more")
+}

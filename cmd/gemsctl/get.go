@@ -51,8 +51,8 @@ It exits 1 if a file could not be written, and 4 if one cannot be read or rebuil
 			}
 			a.outcome = getOutcome(report)
 			a.show(report, func(p *printer) {
-				p.line("Restored %s: %d written, %d already there.", amount(report.Files, report.Bytes),
-					report.Files-report.UnchangedFiles, report.UnchangedFiles)
+				p.line("Restored %s: %s written, %s already there.", amount(report.Files, report.Bytes),
+					number(report.Files-report.UnchangedFiles), number(report.UnchangedFiles))
 			})
 			return nil
 		}),

@@ -33,7 +33,7 @@ func (a *app) lineageCommand() *cobra.Command {
 				return err
 			}
 			if lineage.Truncated {
-				a.warn("Only the first %d files are shown; name a narrower path for the rest.", len(lineage.Files))
+				a.warn("Only the first %s files are shown; name a narrower path for the rest.", number(len(lineage.Files)))
 			}
 			if lineage.Incomplete {
 				a.warn("The record of a pipeline cannot be read now, so steps may be missing; see `gemsctl status`.")

@@ -136,6 +136,11 @@ func printRetrieval(p *printer, plan client.Retrieval, now time.Time) {
 		return
 	}
 	p.line("sha256 %s", plan.SHA256)
+	none := "no store holds a copy"
+	if plan.Unread != "" {
+		none = "no copy has been found yet"
+		p.line("%s", plan.Unread)
+	}
 	for _, extent := range plan.Extents {
 		p.blank()
 		p.line("blob %s, offset %d, length %d", extent.Blob, extent.Offset, extent.Length)
@@ -144,7 +149,7 @@ func printRetrieval(p *printer, plan client.Retrieval, now time.Time) {
 			rows = append(rows, []string{"  " + c.Store, c.State, "verified " + relative(c.Verified, now), c.URL})
 		}
 		if len(rows) == 0 {
-			p.line("  no store holds a copy")
+			p.line("  %s", none)
 		}
 		p.table(rows)
 	}

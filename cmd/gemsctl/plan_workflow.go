@@ -167,7 +167,7 @@ func printWorkflowPlan(p *printer, r workflowReport, plot string) {
 		rows := [][]string{{"STRATEGY", "COST A MONTH", "STORED", "EVICTED FILES", "COMPUTE TIME", "CRITICAL PATH"}}
 		for _, c := range r.Compare {
 			rows = append(rows, []string{
-				string(c.Strategy), digits(c.Cost, 7), size(c.StoredBytes), strconv.Itoa(c.EvictedFiles), span(c.ComputeSeconds), span(c.CriticalPathSeconds),
+				string(c.Strategy), digits(c.Cost, 7), size(c.StoredBytes), number(c.EvictedFiles), span(c.ComputeSeconds), span(c.CriticalPathSeconds),
 			})
 		}
 		p.table(rows)

@@ -96,7 +96,7 @@ func printProblems(p *printer, problems []client.Problem, now time.Time) {
 			p.line("    %s", name(path))
 		}
 		if more := problem.Files - int64(len(problem.Paths)); more > 0 && len(problem.Paths) > 0 {
-			p.line("    and %d more", more)
+			p.line("    and %s more", number(more))
 		}
 		for _, attempt := range problem.History {
 			p.line("  repair failed %s: %s", stamp(attempt.Time), attempt.Error)

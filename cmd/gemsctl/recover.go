@@ -76,7 +76,11 @@ func printRecovery(p *printer, report client.RecoverReport) {
 	for _, path := range report.Lost {
 		lost = append(lost, name(path))
 	}
-	p.list("Files whose bytes were not found", lost)
+	heading := "Files whose bytes were not found"
+	if len(report.Unread) > 0 {
+		heading = "Files not found yet, which may be on the stores not read"
+	}
+	p.list(heading, lost)
 	p.list("Stores not read (nothing is deleted until they are read or forgotten)", report.Unread)
 	p.list("Journal entries refused", report.Damaged)
 	p.list("Notes", report.Notes)

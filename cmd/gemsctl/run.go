@@ -3,7 +3,6 @@ package main
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -96,7 +95,7 @@ func names(paths []client.Path) string {
 		shown = append(shown, name(path))
 	}
 	if len(paths) > few {
-		shown = append(shown, fmt.Sprintf("%d more", len(paths)-few))
+		shown = append(shown, number(len(paths)-few)+" more")
 	}
 	return strings.Join(shown, ", ")
 }

@@ -58,6 +58,9 @@ func isOrAre(n int64) string {
 	return " are"
 }
 
+// storesOnAScreen is how many rows leave the first line of status in sight.
+const storesOnAScreen = 10
+
 func printStatus(p *printer, status client.Status, now time.Time) {
 	p.line("%s", verdict(status.Health))
 	if status.EvictedFiles > 0 {
@@ -73,12 +76,20 @@ func printStatus(p *printer, status client.Status, now time.Time) {
 		worst = append(worst, problemHeadline(problem, now)+": "+problem.Reason)
 	}
 	if more := status.Problems - len(status.Worst); more > 0 {
-		worst = append(worst, fmt.Sprintf("`gemsctl problems` lists %d more.", more))
+		worst = append(worst, fmt.Sprintf("`gemsctl problems` lists %s more.", number(more)))
 	}
 	p.list("Problems, worst first", worst)
 	p.list("Notes", status.Notes)
 
 	p.blank()
+	printDaemon(p, status, now)
+	if len(status.Stores) > storesOnAScreen {
+		p.blank()
+		p.line("%s", verdict(status.Health))
+	}
+}
+
+func printDaemon(p *printer, status client.Status, now time.Time) {
 	if !status.Daemon {
 		p.line("gemsd is not running, so nothing is audited or repaired until you run `gemsctl audit`")
 		p.line("and `gemsctl repair`. `gemsctl service install` sets it up.")

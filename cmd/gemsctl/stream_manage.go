@@ -63,7 +63,7 @@ func printStreams(p *printer, streams []client.Stream, now time.Time) {
 		if s.Closed {
 			publishers = "closed"
 		}
-		rows = append(rows, []string{name(s.Name), string(s.Format), strconv.FormatInt(s.Records, 10), size(s.Bytes), size(s.UnsealedBytes), relative(s.Last, now), publishers, strconv.Itoa(s.Subscribers)})
+		rows = append(rows, []string{name(s.Name), string(s.Format), number(s.Records), size(s.Bytes), size(s.UnsealedBytes), relative(s.Last, now), publishers, strconv.Itoa(s.Subscribers)})
 		for _, m := range s.Mirroring {
 			mirrors = append(mirrors, name(s.Name)+" on "+m.Node+": "+mirrorText(m)+".")
 		}

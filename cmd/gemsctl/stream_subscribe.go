@@ -120,8 +120,8 @@ func (s *subscriber) run(ctx context.Context, svc client.Service) (err error) {
 	s.output.close(err == nil)
 	if q := s.req.Quality; q != nil && s.begun {
 		s.outcome.degraded = s.shortfall.Late > 0
-		s.warn("%s arrived, %d of them reduced and %d later than %s; %d dropped. The longest latency was %s.",
-			count(s.arrived, "record"), s.reduced, s.shortfall.Late, q.Latency, s.shortfall.Dropped, s.shortfall.Worst.Round(time.Millisecond))
+		s.warn("%s arrived, %s of them reduced and %s later than %s; %s dropped. The longest latency was %s.",
+			count(s.arrived, "record"), number(s.reduced), number(s.shortfall.Late), q.Latency, number(s.shortfall.Dropped), s.shortfall.Worst.Round(time.Millisecond))
 	}
 	if err != nil && ctx.Err() != nil {
 		// An interruption would otherwise hide it.

@@ -93,7 +93,7 @@ func printTriggers(p *printer, triggers []client.Trigger) {
 			then = fmt.Sprintf("%.40s", commandLine(t.Run.Command))
 		}
 		when := fmt.Sprintf("%.40s", cmp.Or(t.View.Having, t.View.Where, "always"))
-		rows = append(rows, []string{name(t.Stream), t.Name, t.Owner, when, then, fmt.Sprint(t.Cursor.Position), fmt.Sprint(t.Matches), fmt.Sprint(t.Failures)})
+		rows = append(rows, []string{name(t.Stream), t.Name, t.Owner, when, then, fmt.Sprint(t.Cursor.Position), number(t.Matches), number(t.Failures)})
 		if t.Trouble != "" {
 			troubles = append(troubles, t.Name+" waits: "+t.Trouble)
 		}

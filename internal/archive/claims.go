@@ -38,9 +38,21 @@ var ErrRival = errors.New("another controller uses this archive")
 func IsClaim(name string) bool { return claimName().MatchString(name) }
 
 // RivalError explains why nothing is deleted.
-func RivalError(rivals []string) error {
-	return fmt.Errorf("%w (%s), so neither deletes anything; stop one of them for good, and run `gemsctl takeover` on the other", ErrRival, strings.Join(rivals, ", "))
+func RivalError(facts metadb.Facts) error {
+	if facts.RivalsFormer {
+		return formerClaimError{}
+	}
+	return fmt.Errorf("%w (%s), so neither deletes anything; stop one of them for good, and run `gemsctl takeover` on the other", ErrRival, strings.Join(facts.Rivals, ", "))
 }
+
+// formerClaimError stops whatever ErrRival stops, but has another cure.
+type formerClaimError struct{}
+
+func (formerClaimError) Error() string {
+	return "stores that have not been read yet still carry the former controller's claim, so nothing is deleted; `gemsctl recover` reads them and clears it"
+}
+
+func (formerClaimError) Unwrap() error { return ErrRival }
 
 type claim struct {
 	link         *transfer.Link
@@ -108,25 +120,27 @@ func (a *Archive) Announce(ctx context.Context, v *fleet.View) {
 		}
 	}
 	a.stake(ctx, v.Links(silent), self+".here")
-	_ = a.noteRivals(ctx, self, claims) // whoever wants to delete looks again
+	_ = a.noteRivals(ctx, v, self, claims) // whoever wants to delete looks again
 }
 
 // noteRivals records the other controllers, for status, and returns ErrRival if there are any.
-func (a *Archive) noteRivals(ctx context.Context, self string, claims []claim) error {
+func (a *Archive) noteRivals(ctx context.Context, v *fleet.View, self string, claims []claim) error {
 	var rivals []string
+	former := true
 	for _, c := range claims {
 		if c.holder != self && !a.lapsed(c) && !c.volunteered() {
 			rivals = append(rivals, c.holder)
+			former = former && v.Unread.Has(c.link.ID) && c.deleting.IsZero()
 		}
 	}
 	slices.Sort(rivals)
-	rivals = slices.Compact(rivals)
+	rivals, former = slices.Compact(rivals), former && len(rivals) > 0
 	facts, err := a.Facts(ctx)
-	if err == nil && !slices.Equal(facts.Rivals, rivals) {
-		err = a.ChangeFacts(ctx, func(f *metadb.Facts) { f.Rivals = rivals })
+	if err == nil && (!slices.Equal(facts.Rivals, rivals) || facts.RivalsFormer != former) {
+		err = a.ChangeFacts(ctx, func(f *metadb.Facts) { f.Rivals, f.RivalsFormer = rivals, former })
 	}
 	if err == nil && len(rivals) > 0 {
-		err = RivalError(rivals)
+		err = RivalError(metadb.Facts{Rivals: rivals, RivalsFormer: former})
 	}
 	return err
 }
@@ -142,7 +156,7 @@ func (a *Archive) Claim(ctx context.Context, v *fleet.View) (policies.Set, error
 	links := v.Links(v.Reachable.Without(v.Paused))
 	took := a.stake(ctx, links, fmt.Sprintf("%s.deleting-%d", self, a.Now().Unix()))
 	claims, listed := a.claims(ctx, links)
-	if err := errors.Join(ctx.Err(), a.noteRivals(ctx, self, claims)); err != nil {
+	if err := errors.Join(ctx.Err(), a.noteRivals(ctx, v, self, claims)); err != nil {
 		// The rival has to stop too, also after this claim is withdrawn.
 		if errors.Is(err, ErrRival) {
 			a.Announce(ctx, v)

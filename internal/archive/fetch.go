@@ -192,6 +192,9 @@ func (a *Archive) run(ctx context.Context, e errand, sink client.Sink, lost func
 	}
 	var pieces []client.Piece
 	reason := whyLost(v, e.blob, cause)
+	if elsewhere := v.MayBeOn(e.blob.Good); elsewhere != "" {
+		reason += "; " + elsewhere
+	}
 	for _, m := range missing {
 		pieces = e.deliveries(pieces, m.Offset, client.Piece{Lost: reason})
 	}

@@ -153,6 +153,9 @@ func (s *Survey) Health(totals []metadb.Total) client.Health {
 	return h
 }
 
+// NotFoundYet is all that can be said of data with no good copy while a store has not been read.
+const NotFoundYet = "no good copy has been found yet"
+
 // Shortfall says why a grade is not healthy.
 func (s *Survey) Shortfall(grade Grade, demand policies.Demand) string {
 	switch {
@@ -162,6 +165,8 @@ func (s *Survey) Shortfall(grade Grade, demand policies.Demand) string {
 		return "it is evicted, and " + WhyStranded(grade.Obstacle)
 	case grade.State == client.Evicted:
 		return "it is evicted, so only its recipe is kept; `gemsctl pin` stores it again"
+	case grade.Worst.Good.Empty() && !s.Unread.Empty():
+		return NotFoundYet + "; " + s.MayBeOn(grade.Worst.Good)
 	case grade.Worst.Good.Empty():
 		return "every copy is missing or damaged; put it again from another source"
 	}

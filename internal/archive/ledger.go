@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"sync"
 
@@ -176,7 +175,7 @@ func (p *put) name(records []metadb.Record, blobs []metadb.BlobID) error {
 	}
 	event := client.Event{Action: "added", Path: p.Root, Reason: "put of " + amount(files, bytes)}
 	if displaced := len(changes) - len(records); displaced > 0 {
-		event.Reason += fmt.Sprintf(", replacing %d", displaced)
+		event.Reason += ", replacing " + humanize.Comma(int64(displaced))
 	}
 	if err := p.commitAll(changes, event); err != nil {
 		return err
@@ -184,8 +183,12 @@ func (p *put) name(records []metadb.Record, blobs []metadb.BlobID) error {
 	p.counting.Lock()
 	defer p.counting.Unlock()
 	p.reply.Files, p.reply.Bytes = p.reply.Files+files, p.reply.Bytes+bytes
+	if p.reply.Rules == nil {
+		p.reply.Rules = map[string]int64{}
+	}
 	for key, count := range stored {
 		p.stored[key] += count
+		p.reply.Rules[key.demand.Rule] += count
 	}
 	return nil
 }

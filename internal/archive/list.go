@@ -140,6 +140,9 @@ func (a *Archive) Where(ctx context.Context, req client.WhereRequest) (plan clie
 			for _, x := range records[i].Extents {
 				stores := s.copyInfos(a.sources(ctx, s.View, blobs[x.Blob], s.Known), r.Copies(blobs[x.Blob].ID))
 				plan.Extents = append(plan.Extents, client.Location{Blob: x.Blob, Offset: x.Offset, Length: x.Length, Stores: stores})
+				if good := blobs[x.Blob].Good; plan.Unread == "" && !good.Overlaps(s.Reachable) {
+					plan.Unread = s.MayBeOn(good)
+				}
 			}
 		}
 	})

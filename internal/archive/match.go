@@ -189,6 +189,9 @@ func (a *adviser) suggest(key string) string {
 	distance := func(f query.Field) int {
 		return levenshtein.ComputeDistance(strings.ToLower(key), strings.ToLower(f.Name))
 	}
+	if own := (query.Field{Name: key, BuiltIn: true}); slices.Contains(query.BuiltIns, own) {
+		return fmt.Sprintf("for the file's own %v, write just %[1]v", own)
+	}
 	if near := slices.MinFunc(fields, func(f, g query.Field) int { return distance(f) - distance(g) }); distance(near) <= len(key)/3 {
 		return fmt.Sprintf("did you mean %v?", near)
 	}

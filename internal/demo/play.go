@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/dustin/go-humanize"
 	"github.com/gems-archive/gems/client"
 	"github.com/gems-archive/gems/internal/present"
 )
@@ -114,8 +115,8 @@ func (p *play) audit(ctx context.Context) (string, error) {
 		return "", errors.New("it saw no file below its rule, though a store was wiped")
 	}
 	p.report.Corrupt = report.Corrupt
-	return fmt.Sprintf("Reread %s and found %s; %s below the rule, %d unreadable.", present.Size(report.VerifiedBytes),
-		present.Count(report.Corrupt, "corrupt copy"), present.Count(report.DegradedFiles, "file"), report.UnavailableFiles), nil
+	return fmt.Sprintf("Reread %s and found %s; %s below the rule, %s unreadable.", present.Size(report.VerifiedBytes),
+		present.Count(report.Corrupt, "corrupt copy"), present.Count(report.DegradedFiles, "file"), humanize.Comma(report.UnavailableFiles)), nil
 }
 
 func (p *play) repair(ctx context.Context) (string, error) {

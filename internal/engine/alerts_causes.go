@@ -11,6 +11,7 @@ import (
 	"github.com/gems-archive/gems/internal/archive"
 	"github.com/gems-archive/gems/internal/fleet"
 	"github.com/gems-archive/gems/metadb"
+	"github.com/gems-archive/gems/policies"
 	"github.com/gems-archive/gems/replicator"
 )
 
@@ -35,7 +36,11 @@ func (c causes) addf(key, format string, args ...any) {
 func (e *Engine) causesIn(r *metadb.Reader, facts metadb.Facts) causes {
 	found, s, totals := causes{}, e.archive.SurveyIn(r), r.Totals()
 	if lost := s.Health(totals).UnavailableFiles; lost > 0 {
-		found.addf("lost", "%s no good copy in reach; `gemsctl problems --all` names them", fleet.Count(lost, "file has", "files have"))
+		text := fleet.Count(lost, "file has", "files have") + " no good copy in reach; `gemsctl problems --all` names them"
+		if elsewhere := s.MayBeOn(policies.Set{}); elsewhere != "" {
+			text += "; " + elsewhere
+		}
+		found["lost"] = cause{text: text}
 	}
 	found.addProblems(s.View, replicator.Problems(r, s, totals, e.listing(0)))
 	for _, m := range s.Members {
@@ -58,7 +63,7 @@ func (e *Engine) causesIn(r *metadb.Reader, facts metadb.Facts) causes {
 		found.addf("behind", "%v (%s); nothing is repaired until `gemsctl recover` has run", archive.ErrBehind, facts.Behind)
 	}
 	if len(facts.Rivals) > 0 {
-		found.addf("rival", "%v", archive.RivalError(facts.Rivals))
+		found.addf("rival", "%v", archive.RivalError(facts))
 	}
 	if facts.GCNote != "" {
 		found.addf("gc-capped", "gc stopped at its cap: %s", facts.GCNote)

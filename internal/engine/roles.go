@@ -159,7 +159,7 @@ func (e *Engine) Drain(ctx context.Context, req client.DrainRequest, progress cl
 		}
 		m = v.Member(m.ID)
 	}
-	if report.LeftBytes, report.Drained = m.Used, m.Used == 0; report.Drained {
+	if report.LeftBytes, report.Drained = m.Used, m.Used == 0 && !m.Unread; report.Drained {
 		report.Blockers = nil
 		return report, nil
 	}

@@ -94,7 +94,7 @@ func (e *Engine) knownStatus(ctx context.Context, silent policies.Set) (status c
 			status.Notes = append(status.Notes, refused.Error()+".")
 		}
 		if e.mode != Daemon && silent.Overlaps(s.Reachable) {
-			status.Notes = append(status.Notes, fmt.Sprintf("%s did not answer within %s; `gemsctl audit` waits longer.", s.List(silent.Intersect(s.Reachable)), glanceAlone))
+			status.Notes = append(status.Notes, fmt.Sprintf("%s did not answer within %s; `gemsctl audit` waits longer.", s.ListBriefly(silent.Intersect(s.Reachable)), glanceAlone))
 		}
 		if e.mode == Daemon {
 			for _, j := range e.jobs() {
@@ -145,7 +145,7 @@ func archiveNotes(facts metadb.Facts, s *archive.Survey) (notes []string) {
 		notes = append(notes, "The catalog is behind its stores ("+facts.Behind+"). These figures may be out of date, and nothing is changed until `gemsctl recover` has run.")
 	}
 	if len(facts.Rivals) > 0 {
-		notes = append(notes, "gc: "+archive.RivalError(facts.Rivals).Error()+".")
+		notes = append(notes, "gc: "+archive.RivalError(facts).Error()+".")
 	}
 	if err := gc.Blocked(facts, s.View); err != nil {
 		notes = append(notes, "gc: "+err.Error()+".")

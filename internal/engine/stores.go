@@ -108,7 +108,7 @@ func sharedDisks(v *fleet.View) (notes []string) {
 			}
 		}
 		if sharing.Len() > 1 && !slices.ContainsFunc(v.Members[:i], func(earlier fleet.Member) bool { return sharing.Has(earlier.ID) }) {
-			notes = append(notes, v.List(sharing)+" are on one file system, so one failure can take all their copies; check their paths and mounts.")
+			notes = append(notes, v.ListBriefly(sharing)+" are on one file system, so one failure can take all their copies; check their paths and mounts.")
 		}
 	}
 	return notes
@@ -275,15 +275,22 @@ func (e *Engine) forget(ctx context.Context, m fleet.Member, req client.StoreReq
 	var stranded int64
 	if err := e.archive.DB.View(ctx, func(r *metadb.Reader) {
 		s := e.archive.SurveyIn(r)
+		onlyThere := func(id metadb.GroupID) bool {
+			return s.Group(id).Good == policies.Only(m.ID) || m.Unread && s.Group(id).Good.Empty()
+		}
 		for _, t := range r.Totals() {
-			if slices.ContainsFunc(t.Shape, func(id metadb.GroupID) bool { return s.Group(id).Good == policies.Only(m.ID) }) {
+			if slices.ContainsFunc(t.Shape, onlyThere) {
 				stranded += t.Files
 			}
 		}
 	}); err != nil {
 		return "", err
 	}
-	last := fmt.Sprintf("%s has the last good copy of %s", m.Name, fleet.Count(stranded, "file", "files"))
+	has := "has"
+	if m.Unread {
+		has = "has not been read, and may have"
+	}
+	last := fmt.Sprintf("%s %s the last good copy of %s", m.Name, has, fleet.Count(stranded, "file", "files"))
 	switch {
 	case req.DryRun && stranded == 0:
 		return "Every file on " + m.Name + " has a good copy elsewhere, so forgetting it would lose nothing. Nothing was changed.", nil

@@ -8,6 +8,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/dustin/go-humanize"
+
 	"github.com/gems-archive/gems/client"
 	"github.com/gems-archive/gems/internal/blob"
 	"github.com/gems-archive/gems/internal/config"
@@ -32,7 +34,9 @@ type View struct {
 	Config  *config.Config
 	Now     time.Time
 	Members []Member
-	seals   map[string]string
+	// Unread stores may hold copies that the catalog does not know of.
+	Unread policies.Set
+	seals  map[string]string
 }
 
 // View looks at the stores as the catalog has them now.
@@ -96,6 +100,7 @@ func (v *View) add(m Member, medium int64) {
 	mark(&v.Reachable, !down)
 	mark(&v.InGrace, down && v.Now.Before(v.GraceEnds(m)))
 	mark(&v.Habitual, down && v.Now.Before(m.DownSince.Add(v.habit(m))))
+	mark(&v.Unread, m.Unread)
 	mark(&v.Paused, m.Paused)
 	mark(&v.Draining, m.Draining)
 	mark(&v.Refusing, m.Refusal != "")
@@ -177,6 +182,16 @@ func (v *View) Named(name string) (Member, error) {
 // List names the stores of a set, for a message.
 func (v *View) List(set policies.Set) string { return strings.Join(v.Names(set), ", ") }
 
+// ListBriefly is List for a set that may be too large for one line.
+func (v *View) ListBriefly(set policies.Set) string {
+	const most = 12
+	names := v.Names(set)
+	if len(names) <= most {
+		return strings.Join(names, ", ")
+	}
+	return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)
+}
+
 // Links returns the stores of a set that can be contacted.
 func (v *View) Links(set policies.Set) []*transfer.Link {
 	var links []*transfer.Link
@@ -202,11 +217,11 @@ func (v *View) RoomOn(id policies.StoreID) int64 {
 
 // State says what a store can do now and, unless all is well, why.
 func (v *View) State(m Member) (client.StoreState, string) {
-	s := v.Stores[m.ID]
+	s, emptied := v.Stores[m.ID], m.Draining && m.Used == 0 && !m.Unread
 	switch {
-	case m.Draining && m.Used == 0 && m.Pool() != "":
+	case emptied && m.Pool() != "":
 		return client.StoreDrained, fmt.Sprintf("`gemsctl store forget %s` takes it out of its pool", m.Name)
-	case m.Draining && m.Used == 0:
+	case emptied:
 		return client.StoreDrained, fmt.Sprintf("it can be unplugged; then run `gemsctl store forget %s` and take it out of the configuration", m.Name)
 	case m.Paused && m.PausedUntil.IsZero():
 		return client.StorePaused, fmt.Sprintf("until `gemsctl store resume %s`", m.Name)
@@ -287,7 +302,7 @@ func Count[N int | int64](n N, one, many string) string {
 	if n == 1 {
 		return "1 " + one
 	}
-	return fmt.Sprintf("%d %s", n, many)
+	return humanize.Comma(int64(n)) + " " + many
 }
 
 // Clock writes a time for a message.
