@@ -91,7 +91,9 @@ type GCReport struct {
 	RewrittenPacks   int64 `json:"rewritten_packs"`
 	CompactedEntries int64 `json:"compacted_entries"`
 	AbandonedUploads int64 `json:"abandoned_uploads"`
-	// Plan has a sentence for each kind of trim, with its reason.
+	// Trimmed has a sentence for each store and reason for which copies were trimmed.
+	Trimmed []string `json:"trimmed,omitempty"`
+	// Plan has the like for the trims that were not made: in a dry run, or past the cap.
 	Plan []string `json:"plan,omitempty"`
 	// Capped says that nothing was trimmed because the plan passes the cap, and by how much.
 	Capped string `json:"capped,omitzero"`

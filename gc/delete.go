@@ -34,8 +34,13 @@ const (
 type doomed struct {
 	metadb.Blob
 	stores policies.Set
-	why    string
+	why    reasons
 }
+
+// reasons says why each store's copy goes.
+type reasons func(policies.StoreID) string
+
+func everywhere(reason string) reasons { return func(policies.StoreID) string { return reason } }
 
 // fate has the stores on which a doomed blob is gone, and those where object lock left it untouched.
 type fate struct {
@@ -78,7 +83,7 @@ func (p *pass) eachBatch(ctx context.Context, group metadb.GroupID, handle func(
 // delete asks judge, within the transaction that records the intent, which
 // copies of each locked blob may go, and deletes those under a fresh claim. It
 // returns how many went.
-func (p *pass) delete(ctx context.Context, blobs []metadb.Blob, judge func(*metadb.Reader, *fleet.View, metadb.Blob) (policies.Set, string)) (int64, error) {
+func (p *pass) delete(ctx context.Context, blobs []metadb.Blob, judge func(*metadb.Reader, *fleet.View, metadb.Blob) (policies.Set, reasons)) (int64, error) {
 	if err := p.claim(ctx); err != nil {
 		return 0, err
 	}
@@ -121,9 +126,12 @@ func (p *pass) delete(ctx context.Context, blobs []metadb.Blob, judge func(*meta
 			}
 			for id := range fates[i].gone.All() {
 				tx.DropCopy(d.ID, id)
-				tx.Log(metadb.Event{Event: client.Event{Actor: client.Caller(ctx), Action: "deleted", Blob: d.Hash, Store: v.Stores[id].Name, Reason: d.why}})
+				tx.Log(metadb.Event{Event: client.Event{Actor: client.Caller(ctx), Action: "deleted", Blob: d.Hash, Store: v.Stores[id].Name, Reason: d.why(id)}})
 				if deleted++; !d.Journal {
 					p.tally(func(r *client.GCReport) { r.FreedBytes += d.Size })
+					if len(d.Demands) > 0 {
+						p.trimmed.add(v.Stores[id].Name, d.why(id), volume{1, d.Size})
+					}
 				}
 			}
 		}
@@ -216,7 +224,7 @@ func (p *pass) sweep(ctx context.Context) error {
 				continue
 			}
 			if err := p.eachBatch(ctx, g.ID, func(blobs []metadb.Blob) error {
-				deleted, err := p.delete(ctx, blobs, func(r *metadb.Reader, v *fleet.View, b metadb.Blob) (policies.Set, string) {
+				deleted, err := p.delete(ctx, blobs, func(r *metadb.Reader, v *fleet.View, b metadb.Blob) (policies.Set, reasons) {
 					return p.unneeded(r, v, b, complete)
 				})
 				if !journal {
@@ -232,20 +240,20 @@ func (p *pass) sweep(ctx context.Context) error {
 	return nil
 }
 
-func (p *pass) unneeded(r *metadb.Reader, v *fleet.View, b metadb.Blob, complete policies.Set) (policies.Set, string) {
+func (p *pass) unneeded(r *metadb.Reader, v *fleet.View, b metadb.Blob, complete policies.Set) (policies.Set, reasons) {
 	stores := b.Present()
 	if p.MovesOnly || p.Scheduled && !b.Journal && !b.Staged.IsZero() && v.Now.Sub(b.Staged) < keepStaged {
 		stores = stores.Intersect(v.Draining)
 	}
 	switch {
 	case len(b.Demands) > 0 || b.Journal && !r.IsReplaced(b.ID):
-		return policies.Set{}, ""
+		return policies.Set{}, nil
 	case b.Journal:
-		return stores.Intersect(complete), "no data: it is a journal entry that a later one replaces"
+		return stores.Intersect(complete), everywhere("no data: it is a journal entry that a later one replaces")
 	case !b.Staged.IsZero():
-		return stores, "the put that wrote it did not finish"
+		return stores, everywhere("the put that wrote it did not finish")
 	}
-	return stores, "no file uses it any more"
+	return stores, everywhere("no file uses it any more")
 }
 
 // completeStores is those that have every entry in force that they should have.

@@ -48,12 +48,16 @@ func New(a *archive.Archive) *Collector {
 type pass struct {
 	*archive.Archive
 	Options
+	// outset is the stores as the pass found them, which is how df and a dry run see them.
+	outset *fleet.View
 	// claimed has the stores that carry this controller's claim, made at claimedAt.
 	claimed   policies.Set
 	claimedAt time.Time
 
 	mu     sync.Mutex
 	report client.GCReport
+	// trimmed has the copies of needed data that are gone.
+	trimmed ledger
 }
 
 // Run plans and, unless it is a dry run, acts.
@@ -70,7 +74,7 @@ func (c *Collector) Run(ctx context.Context, opts Options) (client.GCReport, err
 	if err != nil {
 		return p.report, err
 	}
-	if opts.DryRun {
+	if p.outset = v; opts.DryRun {
 		err = p.DB.View(ctx, p.preview)
 		return p.report, err
 	}
@@ -93,6 +97,7 @@ func (c *Collector) Run(ctx context.Context, opts Options) (client.GCReport, err
 	if err == nil {
 		err = p.DB.View(ctx, p.noteLeftovers)
 	}
+	p.report.Trimmed = p.trimmed.sentences("")
 	slices.Sort(p.report.Waiting)
 	p.report.Waiting = slices.Compact(p.report.Waiting)
 	return p.report, cmp.Or(err, failed)

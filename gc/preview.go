@@ -17,7 +17,9 @@ func (p *pass) preview(r *metadb.Reader) {
 		g, needed := s.Group(o.Group), o.InUse+o.Retained
 		if needed < o.Size || s.Mixed(g.Holding) {
 			// The blob goes as a whole, before any of its copies would be trimmed.
-			surplus := plan.victims(s.Trim(g.Holding, g.MeanSize()))
+			t := p.choose(s.View, g.Holding, g.MeanSize())
+			surplus := plan.victims(t)
+			plan.propose(s.View, *g, t, t.All(), volume{-o.Blobs, -o.Size})
 			stores := g.Present().Intersect(within).Without(surplus)
 			p.report.DeletedCopies += o.Blobs * int64(stores.Union(surplus).Len())
 			p.report.TrimmedCopies -= o.Blobs * int64(surplus.Len())
@@ -27,6 +29,7 @@ func (p *pass) preview(r *metadb.Reader) {
 			}
 		}
 	}
+	p.report.Plan = plan.undone.sentences("trim ")
 	for _, g := range s.Groups {
 		if stores := int64(g.Present().Intersect(within).Len()); len(g.Demands) == 0 && !g.Journal {
 			p.report.DeletedCopies += g.Blobs * stores

@@ -4,8 +4,6 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/dustin/go-humanize"
-
 	"github.com/gems-archive/gems/client"
 	"github.com/gems-archive/gems/internal/archive"
 	"github.com/gems-archive/gems/internal/fleet"
@@ -13,31 +11,22 @@ import (
 	"github.com/gems-archive/gems/policies"
 )
 
-// volume is a number of copies and their bytes.
-type volume struct{ copies, bytes int64 }
-
-func (v *volume) add(g metadb.Group, stores policies.Set) {
-	v.copies, v.bytes = v.copies+g.Blobs*int64(stores.Len()), v.bytes+g.Bytes*int64(stores.Len())
-}
-
-func (v volume) String() string {
-	return fleet.Count(v.copies, "copy", "copies") + " (" + humanize.Bytes(uint64(v.bytes)) + ")"
-}
-
 // trimPlan is the copies of needed blobs that may go.
 type trimPlan struct {
 	groups []metadb.Group
 	total  volume
+	// undone is what the pass only proposes: all of a dry run, or what the cap holds back.
+	undone ledger
 	// surplus and spare say whether such copies go too.
 	surplus, spare bool
 }
 
-// planTrim adds the plan to the report, and holds it to the cap.
+// planTrim makes the plan, and holds it to the cap.
 func (p *pass) planTrim(s *archive.Survey) trimPlan {
 	var live, surplus volume
 	for _, g := range s.Groups {
 		if len(g.Demands) > 0 && !g.Journal {
-			t := s.Trim(g.Holding, g.MeanSize())
+			t := p.choose(s.View, g.Holding, g.MeanSize())
 			live.add(g, g.Good.Without(g.Spare.Intersect(t.All())))
 			surplus.add(g, t.Surplus)
 		}
@@ -49,32 +38,39 @@ func (p *pass) planTrim(s *archive.Survey) trimPlan {
 			surplus, 100*share, 100*s.Config.GC.MaxTrim)
 	}
 	plan := trimPlan{surplus: !p.MovesOnly && !capped, spare: !p.MovesOnly}
-	var reasons []string
-	byReason := map[string]*volume{}
 	for _, g := range s.Groups {
-		t := s.Trim(g.Holding, g.MeanSize())
+		t := p.choose(s.View, g.Holding, g.MeanSize())
 		if victims := plan.victims(t); !victims.Empty() {
 			plan.groups = append(plan.groups, g)
 			if !g.Journal {
 				plan.total.add(g, victims)
 			}
 		}
-		for id := range t.All().All() {
-			if reason := "from " + s.Stores[id].Name + ": " + why(s.View, g.Holding, t, id); !g.Journal {
-				if byReason[reason] == nil {
-					byReason[reason], reasons = &volume{}, append(reasons, reason)
-				}
-				byReason[reason].add(g, policies.Only(id))
-			}
+		if p.DryRun {
+			plan.propose(s.View, g, t, t.All(), volume{g.Blobs, g.Bytes})
+		} else if capped {
+			plan.propose(s.View, g, t, t.Surplus, volume{g.Blobs, g.Bytes})
 		}
-	}
-	for _, reason := range reasons {
-		p.report.Plan = append(p.report.Plan, fmt.Sprintf("trim %s %s", byReason[reason], reason))
 	}
 	return plan
 }
 
-func (plan trimPlan) victims(t policies.Trim) policies.Set {
+// choose is the trim that the pass set out to make, as far as that is safe in v.
+func (p *pass) choose(v *fleet.View, h policies.Holding, size int64) policies.Trim {
+	return v.TrimAsOf(&p.outset.World, h, size)
+}
+
+// propose notes that so much of a group would go from each of these stores.
+func (plan *trimPlan) propose(v *fleet.View, g metadb.Group, t policies.Trim, stores policies.Set, each volume) {
+	if g.Journal {
+		return
+	}
+	for id := range stores.All() {
+		plan.undone.add(v.Stores[id].Name, why(v, g.Holding, t, id), each)
+	}
+}
+
+func (plan *trimPlan) victims(t policies.Trim) policies.Set {
 	if !plan.surplus {
 		t.Surplus = policies.Set{}
 	}
@@ -112,6 +108,7 @@ func (p *pass) trim(ctx context.Context) error {
 		return err
 	}
 	plan := p.planTrim(s)
+	p.report.Plan = plan.undone.sentences("trim ")
 	var done int64
 	for _, g := range plan.groups {
 		if err := p.eachBatch(ctx, g.ID, func(blobs []metadb.Blob) error {
@@ -119,16 +116,18 @@ func (p *pass) trim(ctx context.Context) error {
 			if err != nil {
 				return err
 			}
-			trimmed, err := p.delete(ctx, blobs, func(_ *metadb.Reader, v *fleet.View, b metadb.Blob) (policies.Set, string) {
-				t := v.Trim(b.Holding, b.Size)
-				for id := range plan.victims(t).All() {
-					if t.Keep.Without(proven[b.ID]).Empty() {
-						done += b.Size * int64(plan.victims(t).Len())
-						return plan.victims(t), why(v, b.Holding, t, id)
-					}
-					p.wait("some copies were not trimmed, because those that would remain could not all be reread")
+			trimmed, err := p.delete(ctx, blobs, func(_ *metadb.Reader, v *fleet.View, b metadb.Blob) (policies.Set, reasons) {
+				t := p.choose(v, b.Holding, b.Size)
+				victims := plan.victims(t)
+				if victims.Empty() {
+					return policies.Set{}, nil
 				}
-				return policies.Set{}, ""
+				if !t.Keep.Without(proven[b.ID]).Empty() {
+					p.wait("some copies were not trimmed, because those that would remain could not all be reread")
+					return policies.Set{}, nil
+				}
+				done += b.Size * int64(victims.Len())
+				return victims, func(id policies.StoreID) string { return why(v, b.Holding, t, id) }
 			})
 			if !g.Journal {
 				p.report.TrimmedCopies += trimmed
@@ -149,7 +148,7 @@ func (p *pass) reread(ctx context.Context, blobs []metadb.Blob) (map[metadb.Blob
 		return nil, err
 	}
 	return p.Prove(ctx, v, blobs, func(b metadb.Blob) policies.Set {
-		if t := v.Trim(b.Holding, b.Size); !t.All().Empty() {
+		if t := p.choose(v, b.Holding, b.Size); !t.All().Empty() {
 			return t.Keep
 		}
 		return policies.Set{}

@@ -2,6 +2,7 @@ package policies
 
 import (
 	"cmp"
+	"math"
 	"slices"
 )
 
@@ -26,7 +27,12 @@ func (t Trim) All() Set { return t.Moved.Union(t.Shed).Union(t.Surplus).Union(t.
 
 // Trim finds the copies that no demand needs. Only good copies in reach count
 // as keepers, and a paused store is neither trimmed nor relied on.
-func (w *World) Trim(h Holding, size int64) Trim {
+func (w *World) Trim(h Holding, size int64) Trim { return w.TrimAsOf(w, h, size) }
+
+// TrimAsOf is Trim, except that among copies that are otherwise alike, the one
+// goes whose store was fullest earlier. So deleting does not change what a plan
+// chose, while the present alone decides what is safe.
+func (w *World) TrimAsOf(earlier *World, h Holding, size int64) Trim {
 	keep := h.Good.Intersect(w.Reachable).Without(w.Paused)
 	needs := w.Needs(h)
 	if len(needs) == 0 || keep.Empty() {
@@ -36,7 +42,9 @@ func (w *World) Trim(h Holding, size int64) Trim {
 	if h.Journal {
 		return w.trimEntry(h, keep, permitted)
 	}
-	order, largest := slices.Collect(keep.All()), w.largestLimit()
+	order, largest := slices.Collect(keep.All()), earlier.largestLimit()
+	// Limits follow the free space, whose small changes must not change the choice.
+	percent := func(id StoreID) float64 { return math.Floor(100 * earlier.Stores[id].load(0, largest)) }
 	slices.SortStableFunc(order, func(a, b StoreID) int {
 		return cmp.Or(
 			first(!permitted.Has(a), !permitted.Has(b)),
@@ -46,7 +54,8 @@ func (w *World) Trim(h Holding, size int64) Trim {
 			first(w.Stores[a].Priced, w.Stores[b].Priced),
 			first(w.Volunteered.Has(a), w.Volunteered.Has(b)),
 			w.Stores[b].trust()-w.Stores[a].trust(),
-			cmp.Compare(w.Stores[b].load(0, largest), w.Stores[a].load(0, largest)))
+			cmp.Compare(percent(b), percent(a)),
+			cmp.Compare(earlier.Stores[b].Used, earlier.Stores[a].Used))
 	})
 	var t Trim
 	// A copy that is about to leave must not make one that stays look surplus.

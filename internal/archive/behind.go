@@ -28,13 +28,38 @@ func behind(facts metadb.Facts) error {
 // ListAll lists a folder on some stores at once. A store whose listing fails is
 // left out, and becomes unreachable.
 func (a *Archive) ListAll(ctx context.Context, links []*transfer.Link, folder string) map[*transfer.Link][]store.Object {
+	return a.listWanted(ctx, links, folder, func(store.Object) bool { return true })
+}
+
+// listNewEntries lists the journal without the entries that the catalog has, which
+// would take memory once for every store. It may have more by the time this returns.
+func (a *Archive) listNewEntries(ctx context.Context, links []*transfer.Link) (map[*transfer.Link][]store.Object, error) {
+	if len(links) == 0 {
+		return nil, nil
+	}
+	known, err := metadb.Get(ctx, a.DB, (*metadb.Reader).EntryHashes)
+	if err != nil {
+		return nil, err
+	}
+	return a.listWanted(ctx, links, journal.Folder, func(o store.Object) bool {
+		name, ok := journal.ParseName(o.Name)
+		return ok && !known[name.Hash]
+	}), nil
+}
+
+func (a *Archive) listWanted(ctx context.Context, links []*transfer.Link, folder string, wanted func(store.Object) bool) map[*transfer.Link][]store.Object {
 	listings := map[*transfer.Link][]store.Object{}
 	var mu sync.Mutex
 	var lists sync.WaitGroup
 	for _, link := range links {
 		lists.Go(func() {
 			var objects []store.Object
-			if a.List(ctx, link, folder, func() { objects = nil }, func(o store.Object) { objects = append(objects, o) }) == nil {
+			visit := func(o store.Object) {
+				if wanted(o) {
+					objects = append(objects, o)
+				}
+			}
+			if a.List(ctx, link, folder, func() { objects = nil }, visit) == nil {
 				mu.Lock()
 				defer mu.Unlock()
 				listings[link] = objects
@@ -81,7 +106,10 @@ func listInTime(ctx context.Context, link *transfer.Link, folder string, visit f
 // CheckJournal returns ErrBehind if a trusted store has an entry that the catalog has
 // never seen. Entries that were replaced long ago are handed to gc instead.
 func (a *Archive) CheckJournal(ctx context.Context, v *fleet.View) error {
-	listings := a.ListAll(ctx, v.Links(v.Reachable.Without(v.Paused.Union(v.Volunteered))), journal.Folder)
+	listings, err := a.listNewEntries(ctx, v.Links(v.Reachable.Without(v.Paused.Union(v.Volunteered))))
+	if err != nil {
+		return err
+	}
 	var facts metadb.Facts
 	var known map[blob.Hash]bool
 	if err := a.DB.View(ctx, func(r *metadb.Reader) { facts, known = r.Facts(), r.EntryHashes() }); err != nil {

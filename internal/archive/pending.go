@@ -44,9 +44,9 @@ type holder struct {
 // HoldEntries sets aside the entries that only volunteered stores have. They
 // never make the catalog behind, and only the catalog's own errors are returned.
 func (a *Archive) HoldEntries(ctx context.Context, v *fleet.View, recovering bool) error {
-	listings := a.ListAll(ctx, v.Links(v.Volunteered.Intersect(v.Reachable).Without(v.Paused)), journal.Folder)
+	listings, err := a.listNewEntries(ctx, v.Links(v.Volunteered.Intersect(v.Reachable).Without(v.Paused)))
 	if len(listings) == 0 {
-		return nil
+		return err
 	}
 	h, limit := holder{Archive: a, recovering: recovering, pending: map[journal.Name]metadb.Pending{}}, holdInPassing
 	if recovering {

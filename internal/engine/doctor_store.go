@@ -27,12 +27,17 @@ const (
 	// answerLimit lets a sleeping disk spin up. examLimit bounds all of a store's checks.
 	answerLimit, examLimit = 20 * time.Second, 45 * time.Second
 	speedProbe             = 4 << 20
+	// speedProbesAtOnce bounds their memory, however many stores there are.
+	speedProbesAtOnce = 8
 	// At slowSpeed, refilling a terabyte takes twelve days.
 	slowSpeed = 1e6
 	maxSkew   = time.Minute
 	// A store is nearly full with room for fewer blobs, or files, than this.
 	fewBlobs, fewFiles = 16, 1000
 )
+
+// speedTurns is shared by all the checkups of a process.
+var speedTurns = transfer.NewBudget(speedProbesAtOnce)
 
 var errUnconfirmed = errors.New("it is marked unconfirmed, so it was not contacted; check it in the configuration, remove that line and run `gemsctl recover`")
 
@@ -83,20 +88,26 @@ func (x *exam) run(ctx context.Context) {
 	}
 	x.link = fleet.Connect(0, x.config, opened)
 	defer x.link.Close()
-	ctx, cancel := within(ctx, examLimit)
+	began := time.Now()
+	limited, cancel := within(ctx, examLimit)
 	defer cancel()
-	if !x.checkIdentity(ctx) {
+	if !x.checkIdentity(limited) {
 		return
 	}
-	x.checkSpace(ctx)
-	advised := x.checkDurability(ctx)
+	x.checkSpace(limited)
+	advised := x.checkDurability(limited)
 	if x.member.Paused {
 		x.warn(client.TopicRights, "it is paused, so no probe was written; run `gemsctl store resume %s` when it is ready", x.Name)
 		return
 	}
 	// A bucket with advice may keep what is deleted.
 	costly := x.config.Price != config.Price{} || x.config.StorageClass != "" || advised && x.config.Kind == config.KindS3
-	x.checkProbes(ctx, costly)
+	if x.member.Name == "" {
+		defer x.tidyDirectory()()
+	}
+	if x.checkProbe(limited); x.Probed && !costly {
+		x.checkSpeed(ctx, examLimit-time.Since(began))
+	}
 }
 
 // markerAt returns errBlank for a store without a marker.
@@ -217,12 +228,11 @@ func (x *exam) checkDurability(ctx context.Context) bool {
 	return err != nil || len(advice) > 0
 }
 
-func (x *exam) checkProbes(ctx context.Context, costly bool) {
+func (x *exam) checkProbe(ctx context.Context) {
 	// Listing all of a store that is in use would be an audit.
 	folder := store.TempFolder
 	if x.member.Name == "" {
 		folder = ""
-		defer x.tidyDirectory()()
 	}
 	small, err := fleet.Exercise(ctx, x.link, fleet.SmallProbe, folder)
 	if err != nil {
@@ -233,9 +243,18 @@ func (x *exam) checkProbes(ctx context.Context, costly bool) {
 	if skew := small.Skew.Round(time.Second); skew.Abs() > maxSkew {
 		x.warn(client.TopicClock, "its clock differs from this host's by %s, which misdates its copies; run NTP on both", skew.Abs())
 	}
-	if costly {
+}
+
+// checkSpeed times a larger probe. The wait for its turn is not held against the
+// store, and one that hangs gives its turn up after limit.
+func (x *exam) checkSpeed(ctx context.Context, limit time.Duration) {
+	release, err := speedTurns.Reserve(ctx, speedProbe)
+	if err != nil {
 		return
 	}
+	defer release()
+	ctx, cancel := within(ctx, limit)
+	defer cancel()
 	timed, err := fleet.Exercise(ctx, x.link, speedProbe, store.TempFolder)
 	switch {
 	case errors.Is(err, store.ErrNoRoom):
