@@ -12,9 +12,10 @@ func ownPlaces(cfg *config.Config) (places []string) {
 		private = append(private, key, key+config.UnsavedSuffix)
 	}
 	for _, s := range cfg.Stores {
-		if s.Kind == config.KindSFTP {
+		switch s.Kind {
+		case config.KindSFTP:
 			private = append(private, sftp.Options{IdentityFile: s.IdentityFile, SSHCommand: s.SSHCommand}.KeyFiles()...)
-		} else if s.Kind == config.KindDir {
+		case config.KindDir:
 			// A store's links are not followed, since its mount may hang.
 			places = append(places, s.URL)
 		}
