@@ -83,6 +83,8 @@ failures:
   - {kind: rot, count: 2, damage: 20%, at: 0}
   - {kind: outage, stores: east, at: 1h, lasts: 1h, every: 1d, times: 2}
   - {kind: death, stores: west, count: 1, after_copying: 10%}
+  # A blink keeps the run going until gc has freed the room that the last outage's extra copies took.
+  - {kind: outage, stores: east, count: 1, at: 3d, lasts: 1s}
 `
 
 func TestASeedFixesARunAndRepairsSettle(t *testing.T) {
