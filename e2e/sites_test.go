@@ -142,8 +142,8 @@ func (w *wan) awaitCopy(blobs netlab.Blobs, stores ...string) {
 func TestBetweenSitesUseEveryPathAndSpareTheControlHost(t *testing.T) {
 	w := newWAN(t, relayed(), siteData, nil, "b")
 	w.must(w.replicate()())
-	w.must(w.Check(w.blobs, "b1"))
 	traffic := w.traffic()
+	w.must(w.Check(w.blobs, "b1"))
 	if min(traffic["a"]["b"], traffic["r"]["b"], traffic["s"]["b"]) < siteData/8 || traffic.Into(netlab.Control) > siteData/20 || traffic.Into("b") > siteData*115/100 {
 		t.Errorf("%d bytes went as %v", siteData, traffic)
 	}
@@ -193,9 +193,10 @@ func TestBetweenSitesKeepRestrictedDataOffOtherRelays(t *testing.T) {
 	const size = siteData / 2
 	w := newWAN(t, relayed(), size, []netlab.Settings{{"name": "private", "match": []string{"data"}, "copies": 1, "stores": []string{"a1", "b1", "s1"}}}, "b", "r", "s")
 	w.must(w.replicate()())
+	traffic := w.traffic() // Idle links are soon probed again.
 	w.must(w.Check(w.blobs, "b1"))
 	// Less than one frame of a piece: only heartbeats and their acknowledgements.
-	if traffic := w.traffic(); traffic["a"]["r"]+traffic["s"]["r"] > 32<<10 || traffic.Into(netlab.Control) > size/20 || traffic["s"]["b"] < size/8 {
+	if traffic["a"]["r"]+traffic["s"]["r"] > 32<<10 || traffic.Into(netlab.Control) > size/20 || traffic["s"]["b"] < size/8 {
 		t.Errorf("the data went as %v", traffic)
 	}
 }
