@@ -91,9 +91,8 @@ type GCReport struct {
 	RewrittenPacks   int64 `json:"rewritten_packs"`
 	CompactedEntries int64 `json:"compacted_entries"`
 	AbandonedUploads int64 `json:"abandoned_uploads"`
-	// Trimmed has a sentence for each store and reason for which copies were trimmed.
-	Trimmed []string `json:"trimmed,omitempty"`
-	// Plan has the like for the trims that were not made: in a dry run, or past the cap.
+	// Plan has a sentence for each store and reason: the trims that were made, and
+	// then those that a dry run or the cap held back.
 	Plan []string `json:"plan,omitempty"`
 	// Capped says that nothing was trimmed because the plan passes the cap, and by how much.
 	Capped string `json:"capped,omitzero"`

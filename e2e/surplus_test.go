@@ -34,9 +34,9 @@ func TestGCTrimsWhatDfAndTheDryRunSaid(t *testing.T) {
 		left[name] = l.bytesIn(name + "/blobs")
 	}
 	l.expect(maps.Equal(left, want), "the stores to lose what df said", left, want)
-	l.expect(len(done.Trimmed) == 2 && len(done.Plan) == 0, "two stores to be reported", done)
-	for _, sentence := range done.Trimmed {
-		l.expect(slices.Contains(planned.Plan, "trim "+sentence), "it to have been planned", sentence, planned.Plan)
+	l.expect(len(done.Plan) == 2, "two stores to be reported", done)
+	for _, sentence := range done.Plan {
+		l.expect(slices.Contains(planned.Plan, sentence), "it to have been planned", sentence, planned.Plan)
 	}
 	l.sound()
 }
@@ -48,7 +48,7 @@ func TestGCReportsOnlyTheCopiesThatWent(t *testing.T) {
 	l.rotIn("rotten", "b", "c")
 	planned := ask[client.GCReport](l, 0, "gc --dry-run")
 	done := ask[client.GCReport](l, 0, "gc --yes")
-	l.expect(len(planned.Plan) == 1 && len(done.Trimmed)+len(done.Plan) == 0, "the unsafe plan to be neither followed nor reported", planned, done)
+	l.expect(len(planned.Plan) == 1 && len(done.Plan) == 0, "the unsafe plan to be neither followed nor reported", planned, done)
 	l.heldBy("rotten", "a")
 }
 

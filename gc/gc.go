@@ -97,7 +97,7 @@ func (c *Collector) Run(ctx context.Context, opts Options) (client.GCReport, err
 	if err == nil {
 		err = p.DB.View(ctx, p.noteLeftovers)
 	}
-	p.report.Trimmed = p.trimmed.sentences("")
+	p.report.Plan = append(p.trimmed.sentences(), p.report.Plan...)
 	slices.Sort(p.report.Waiting)
 	p.report.Waiting = slices.Compact(p.report.Waiting)
 	return p.report, cmp.Or(err, failed)

@@ -39,10 +39,10 @@ func (l *ledger) add(store, reason string, more volume) {
 	line.copies, line.bytes = line.copies+more.copies, line.bytes+more.bytes
 }
 
-func (l ledger) sentences(prefix string) (sentences []string) {
+func (l ledger) sentences() (sentences []string) {
 	for _, line := range l {
 		if line.copies > 0 {
-			sentences = append(sentences, fmt.Sprintf("%s%s from %s: %s", prefix, line.volume, line.store, line.reason))
+			sentences = append(sentences, fmt.Sprintf("trim %s from %s: %s", line.volume, line.store, line.reason))
 		}
 	}
 	return sentences

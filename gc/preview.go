@@ -29,7 +29,7 @@ func (p *pass) preview(r *metadb.Reader) {
 			}
 		}
 	}
-	p.report.Plan = plan.undone.sentences("trim ")
+	p.report.Plan = plan.undone.sentences()
 	for _, g := range s.Groups {
 		if stores := int64(g.Present().Intersect(within).Len()); len(g.Demands) == 0 && !g.Journal {
 			p.report.DeletedCopies += g.Blobs * stores

@@ -108,7 +108,7 @@ func (p *pass) trim(ctx context.Context) error {
 		return err
 	}
 	plan := p.planTrim(s)
-	p.report.Plan = plan.undone.sentences("trim ")
+	p.report.Plan = plan.undone.sentences()
 	var done int64
 	for _, g := range plan.groups {
 		if err := p.eachBatch(ctx, g.ID, func(blobs []metadb.Blob) error {

@@ -70,7 +70,6 @@ func bothPasses(capped, lifted client.GCReport) client.GCReport {
 	lifted.RewrittenPacks += capped.RewrittenPacks
 	lifted.CompactedEntries += capped.CompactedEntries
 	lifted.AbandonedUploads += capped.AbandonedUploads
-	lifted.Trimmed = append(capped.Trimmed, lifted.Trimmed...)
 	return lifted
 }
 
@@ -91,7 +90,6 @@ func printGC(p *printer, report client.GCReport, dryRun bool) {
 			p.line("  %s %s%s", count(work.n, work.noun), tense(dryRun, "", "would be "), work.what)
 		}
 	}
-	p.list("Trimmed", report.Trimmed)
-	p.list("Plan", report.Plan)
+	p.list(tense(dryRun || report.Capped != "", "Done", "Plan"), report.Plan)
 	p.list("Left for a later pass", report.Waiting)
 }
