@@ -110,6 +110,9 @@ type Source interface {
 // ChangedWhileRead is why a put fails a file whose bytes do not have the Trailer's hash.
 const ChangedWhileRead = "it changed while it was read; put it again once it is at rest"
 
+// OtherContent is why a put without Replace fails a file whose path is taken.
+const OtherContent = "the archive has other content at this path; use --replace to store it as a new version"
+
 // Trailer is what the client learnt about a file by reading it.
 type Trailer struct {
 	// Abandon leaves the file out. The client reports why.

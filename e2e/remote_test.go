@@ -104,7 +104,8 @@ func TestPlainHTTP(t *testing.T) {
 		l.expect(bytes.Equal(ann.fetch(200, "GET /v1/files/"+path, nil), data), path+" to come back")
 	}
 	l.lists("match T==300", "raw/caf\xe9?", "raw/empty", "raw/large")
-	ann.fetch(409, "PUT /v1/files/raw/empty", []byte("other"))
+	taken := ann.fetch(409, "PUT /v1/files/raw/empty", []byte("other"))
+	l.expect(bytes.Contains(taken, []byte("add ?replace")), "the option's name in a URL", string(taken))
 	wrong := ann.fetch(409, fmt.Sprintf("PUT /v1/files/raw/wrong?sha256=%x", sha256.Sum256(nil)), []byte("other"))
 	l.expect(bytes.Contains(wrong, []byte("checksum differs")), "the reason", string(wrong))
 	ann.fetch(200, "PUT /v1/files/raw/empty?replace", []byte("other"))

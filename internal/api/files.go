@@ -52,6 +52,12 @@ var uploadOptions = []option[uploaded]{
 // nobody owns an uploaded file, so that a get by root does not make it root's.
 const nobody = 65534
 
+// uploadReasons rewords what a put says, for someone with no gemsctl.
+var uploadReasons = map[string]string{
+	client.ChangedWhileRead: "its checksum differs from the sha256 that was given; check the file and the hash, and send it again",
+	client.OtherContent:     "the archive has other content at this path; add ?replace to store it as a new version",
+}
+
 func upload(x *exchange, svc client.Service) error {
 	path := client.Path(x.request.PathValue("path"))
 	if err := path.Validate(); err != nil {
@@ -71,8 +77,8 @@ func upload(x *exchange, svc client.Service) error {
 	if err != nil {
 		return err
 	}
-	if len(reply.Failed) == 1 && reply.Failed[0].Reason == client.ChangedWhileRead {
-		reply.Failed[0].Reason = "its checksum differs from the sha256 that was given; check the file and the hash, and send it again"
+	for i, failed := range reply.Failed {
+		reply.Failed[i].Reason = cmp.Or(uploadReasons[failed.Reason], failed.Reason)
 	}
 	if len(reply.Failed) > 0 || reply.Stopped != "" {
 		return x.reply(http.StatusConflict, reply)

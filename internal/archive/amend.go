@@ -99,7 +99,7 @@ func (m *Amendment) Place(files []metadb.Record, mayDisplace func(old *metadb.Re
 				f.Extents = located[0].Extents
 			}
 		case old != nil && !mayDisplace(old):
-			return fmt.Errorf("%q: %s", f.Path, otherContent)
+			return fmt.Errorf("%q: %s", f.Path, client.OtherContent)
 		case old != nil:
 			f.Copies = old.Copies
 			m.Retire(*old)

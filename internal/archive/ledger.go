@@ -204,7 +204,7 @@ func (p *put) refusal(n names, f, old *metadb.Record, homeless error) string {
 	case old != nil && old.Entry == 0:
 		return "it was sent twice"
 	case old != nil && !p.Replace && !sameContent(&old.FileInfo, &f.FileInfo):
-		return otherContent
+		return client.OtherContent
 	}
 	return ""
 }

@@ -83,8 +83,6 @@ func (n names) take(f *metadb.Record) {
 	}
 }
 
-const otherContent = "the archive has other content at this path; use --replace to store it as a new version"
-
 func sameContent(a, b *client.FileInfo) bool {
 	return a.Kind == b.Kind && a.Size == b.Size && a.SHA256 == b.SHA256 && a.Target == b.Target
 }

@@ -130,7 +130,7 @@ func (o *offer) verdict(n names, f *client.FileInfo, old *metadb.Record) client.
 	case o.Replace || o.Purpose == client.ToCheck:
 		return client.Verdict{Action: client.Send, Reason: "the archive has other content at this path"}
 	}
-	return client.Verdict{Action: client.Refused, Reason: otherContent}
+	return client.Verdict{Action: client.Refused, Reason: client.OtherContent}
 }
 
 // confirm looks for the held files' copies, and reports whether any blob lacks some.
