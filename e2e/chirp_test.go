@@ -115,8 +115,9 @@ func TestRefusedChirpLoginIsNamedOnceAndLosesNothing(t *testing.T) {
 }
 
 func TestFullChirpServerIsASourceButNoTarget(t *testing.T) {
-	l, _ := chirpLab(t, chirptest.Options{Quota: unpacked / 2})
+	l, server := chirpLab(t, chirptest.Options{})
 	l.stock(kB, "f")
+	l.must(server.RestartFull())
 	l.fill(unpacked, "large")
 	l.run(3, "put large large")
 	l.heldBy("large", "a")

@@ -32,7 +32,8 @@ type Options struct {
 	Auth []string
 	// ACL is the root's access list. The default gives 127.0.0.1 every right.
 	ACL string
-	// Quota, if not zero, is how many bytes it takes, until it is restarted.
+	// Quota, if not zero, is how many bytes it takes. Each new connection rewrites the
+	// record of it without a lock, so it holds only for one connection at a time.
 	Quota int64
 	// Flags are added to the command line, such as --read-only.
 	Flags []string
@@ -83,10 +84,6 @@ func Start(dir string, o Options) (*Server, error) {
 		s.catalog = o.Catalog.Address
 		return append(args, "--advertise="+s.catalog, "--catalog-update=1s")
 	})
-	if err == nil && o.Quota > 0 {
-		// About half the time, the server records a huge quota instead of the one that it was given.
-		err = os.WriteFile(filepath.Join(s.Root, ".__alloc"), fmt.Appendf(nil, "%d\n0\n", o.Quota), 0o644)
-	}
 	if err == nil && o.Catalog != nil {
 		err = s.await(func() error { return o.Catalog.lists(s.Address) })
 	}
@@ -146,4 +143,10 @@ func (c *Catalog) lists(address string) error {
 		}
 	}
 	return fmt.Errorf("the catalog does not list %s", address)
+}
+
+// RestartFull has the server refuse all further data.
+func (s *Server) RestartFull() error {
+	s.args = append(s.args, "--free-space=1P")
+	return s.Restart()
 }
