@@ -11,6 +11,8 @@ type Health struct {
 	// EvictedFiles are among Files. Those that cannot be rebuilt now count as unavailable instead.
 	EvictedFiles int64 `json:"evicted_files,omitzero"`
 	EvictedBytes int64 `json:"evicted_bytes,omitzero"`
+	// Incomplete says why a recovered catalog may lack files altogether, and what to do.
+	Incomplete string `json:"incomplete,omitzero"`
 }
 
 // StoreState is what a store can do now.

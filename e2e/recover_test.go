@@ -84,6 +84,21 @@ func TestRecoverNamesWhatItCannotFindAndDeletesNothingUntilEveryStoreIsRead(t *t
 	l.returns("lonely", "lonely")
 }
 
+func TestACatalogThatMayLackARulesFilesIsNotCalledSafe(t *testing.T) {
+	l := newLab(t, `rules: [{name: one, match: [lonely], copies: 1, stores: [c]}, {name: rest, copies: 2, stores: [a, b]}]`, "a", "b", "c")
+	l.stock(kB, "lonely", "spread")
+	l.unplug("c")
+	l.remove("gems.state")
+	for _, line := range []string{"recover", "status", "repair --audit"} {
+		l.run(4, line).says("(one) are missing from the catalog", "bring c back").omits("is safe", "check its patterns")
+	}
+	l.run(0, "store forget c --dry-run").says("knows nothing of")
+	l.run(1, "store forget c").says("--yes")
+	l.replug("c")
+	l.run(0, "recover").says("is safe: 2 files")
+	l.returns("lonely", "lonely")
+}
+
 func TestFilesOnStoresNotYetReadAreNotCalledLost(t *testing.T) {
 	old := newLab(t, `rules: [{name: far, match: [far], copies: 2, stores: [b, c]}, {name: rest, copies: 2}]`, "a", "b", "c", "d")
 	old.stock(kB, "far")

@@ -106,6 +106,7 @@ func TestPlainHTTP(t *testing.T) {
 	l.lists("match T==300", "raw/caf\xe9?", "raw/empty", "raw/large")
 	taken := ann.fetch(409, "PUT /v1/files/raw/empty", []byte("other"))
 	l.expect(bytes.Contains(taken, []byte("add ?replace")), "the option's name in a URL", string(taken))
+	l.expect(bytes.Contains(taken, []byte(`"written_bytes":0`)), "nothing to be written", string(taken))
 	wrong := ann.fetch(409, fmt.Sprintf("PUT /v1/files/raw/wrong?sha256=%x", sha256.Sum256(nil)), []byte("other"))
 	l.expect(bytes.Contains(wrong, []byte("checksum differs")), "the reason", string(wrong))
 	ann.fetch(200, "PUT /v1/files/raw/empty?replace", []byte("other"))

@@ -245,6 +245,7 @@ func TestAPipelineKeepsToItsOwnersRights(t *testing.T) {
 	ann.run(0, "pipeline ls").says("mine").omits("private")
 	l.run(0, "token revoke ann")
 	l.eventually("the pipeline has lost its rights", func() bool { return l.pipelineNamed("mine").State == client.PipelineFailed })
+	l.run(0, "status").says("1 pipeline has failed")
 }
 
 func TestStagesRunOnNodesThatAllowItAndOutliveThem(t *testing.T) {

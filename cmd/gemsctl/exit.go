@@ -24,7 +24,7 @@ type outcome struct {
 }
 
 func outcomeOf(health client.Health) outcome {
-	return outcome{unavailable: health.UnavailableFiles > 0, degraded: health.DegradedFiles > 0}
+	return outcome{unavailable: health.UnavailableFiles > 0 || health.Incomplete != "", degraded: health.DegradedFiles > 0}
 }
 
 func (o outcome) exitCode() int {

@@ -39,6 +39,8 @@ the catalog knows; "audit" looks at the stores afresh.
 func verdict(h client.Health) string {
 	all, unavailable, degraded := amount(h.Files, h.Bytes), humanize.Comma(h.UnavailableFiles), humanize.Comma(h.DegradedFiles)
 	switch {
+	case h.Incomplete != "":
+		return fmt.Sprintf("NOT SAFE: %s. Of the %s that it has, %s cannot be read now, with %s more below the rule.", h.Incomplete, all, unavailable, degraded)
 	case h.UnavailableFiles > 0 && h.DegradedFiles > 0:
 		return fmt.Sprintf("NOT SAFE: of %s, %s cannot be read now, with %s more below the rule.", all, unavailable, degraded)
 	case h.UnavailableFiles > 0:

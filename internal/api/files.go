@@ -2,6 +2,7 @@ package api
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"net/http"
 	"strconv"
@@ -73,7 +74,7 @@ func upload(x *exchange, svc client.Service) error {
 	if err := readOptions(x, uploadOptions, f); err != nil {
 		return err
 	}
-	reply, err := svc.Put(x.ctx, f.opts, f, client.NoProgress)
+	reply, err := putUnlessRefused(x.ctx, svc, f)
 	if err != nil {
 		return err
 	}
@@ -84,4 +85,18 @@ func upload(x *exchange, svc client.Service) error {
 		return x.reply(http.StatusConflict, reply)
 	}
 	return x.reply(http.StatusOK, reply)
+}
+
+// putUnlessRefused spares the stores a body that is known beforehand to be refused.
+func putUnlessRefused(ctx context.Context, svc client.Service, f *uploaded) (client.PutReply, error) {
+	offer := client.OfferRequest{PutOptions: f.opts, Purpose: client.ToPreview, Files: []client.FileInfo{f.Info}}
+	offer.Checksum = true
+	// If the preview fails, so does the put, which says why in its own terms.
+	preview, _ := svc.Offer(ctx, offer)
+	for _, verdict := range preview.Verdicts {
+		if verdict.Action == client.Refused {
+			return client.PutReply{Failed: []client.FileError{{Path: f.Info.Path, Reason: verdict.Reason}}}, nil
+		}
+	}
+	return svc.Put(ctx, f.opts, f, client.NoProgress)
 }

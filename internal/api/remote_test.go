@@ -183,8 +183,13 @@ func TestCallsOverTheRateAreRefusedAndTheClientWaitsItsTurn(t *testing.T) {
 }
 
 func TestCallsInFlightAreLimitedAndCancelReachesThem(t *testing.T) {
-	svc := endless
-	svc.put = agreeable.put
+	svc := agreeable
+	svc.answer = func(ctx context.Context, method string, req, reply any, progress client.ProgressFunc) error {
+		if method != "Repair" {
+			return nil
+		}
+		return endless.answer(ctx, method, req, reply, progress)
+	}
 	p := startTLS(t, svc, func(l *api.Limits) { l.InFlight = 1 })
 	ctx, cancel := context.WithCancel(t.Context())
 	report, err := p.Repair(ctx, client.RepairRequest{}, func(client.Progress) {

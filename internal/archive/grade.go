@@ -1,7 +1,10 @@
 package archive
 
 import (
+	"fmt"
 	"math"
+	"slices"
+	"strings"
 
 	"github.com/gems-archive/gems/client"
 	"github.com/gems-archive/gems/internal/fleet"
@@ -150,7 +153,31 @@ func (s *Survey) Health(totals []metadb.Total) client.Health {
 		}
 	}
 	s.countEvicted(&h)
+	if rules, stores := s.UnseenRules(totals); len(rules) > 0 {
+		h.Incomplete = fmt.Sprintf("any files under %s (%s) are missing from the catalog, because %s",
+			fleet.Count(len(rules), "rule", "rules"), strings.Join(rules, ", "), s.WhyUnread(stores))
+	}
 	return h
+}
+
+// UnseenRules names the rules of which a recovery has found no file, and has read no store.
+// Only those stores have their journal entries.
+func (s *Survey) UnseenRules(totals []metadb.Total) (rules []string, stores policies.Set) {
+	if s.Unread.Empty() {
+		return nil, stores
+	}
+	for _, rule := range s.Rules {
+		allowed := s.Need(policies.Demand{Rule: rule.Name}).Allowed
+		if len(rule.Stores) > 0 && !allowed.Empty() && allowed.Without(s.Unread).Empty() && !Governs(rule.Name, totals) {
+			rules, stores = append(rules, rule.Name), stores.Union(allowed)
+		}
+	}
+	return rules, stores
+}
+
+// Governs reports whether any file is under a rule.
+func Governs(rule string, totals []metadb.Total) bool {
+	return slices.ContainsFunc(totals, func(t metadb.Total) bool { return t.Demand.Rule == rule })
 }
 
 // NotFoundYet is all that can be said of data with no good copy while a store has not been read.

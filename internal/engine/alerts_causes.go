@@ -35,7 +35,11 @@ func (c causes) addf(key, format string, args ...any) {
 
 func (e *Engine) causesIn(r *metadb.Reader, facts metadb.Facts) causes {
 	found, s, totals := causes{}, e.archive.SurveyIn(r), r.Totals()
-	if lost := s.Health(totals).UnavailableFiles; lost > 0 {
+	health := s.Health(totals)
+	if health.Incomplete != "" {
+		found["incomplete"] = cause{text: health.Incomplete}
+	}
+	if lost := health.UnavailableFiles; lost > 0 {
 		text := fleet.Count(lost, "file has", "files have") + " no good copy in reach; `gemsctl problems --all` names them"
 		if elsewhere := s.MayBeOn(policies.Set{}); elsewhere != "" {
 			text += "; " + elsewhere
@@ -58,7 +62,9 @@ func (e *Engine) causesIn(r *metadb.Reader, facts metadb.Facts) causes {
 		}
 	}
 	e.streamCauses(r, found)
-	pipelineCauses(r, found)
+	if failed := failedPipelines(r); failed != "" {
+		found["pipelines"] = cause{text: failed}
+	}
 	if facts.Behind != "" {
 		found.addf("behind", "%v (%s); nothing is repaired until `gemsctl recover` has run", archive.ErrBehind, facts.Behind)
 	}

@@ -117,6 +117,7 @@ func Open(ctx context.Context, cfg *config.Config, opts Options) (_ *Engine, err
 	e.pipelines = e.newPipelines(cfg.StateDir)
 	e.beat.Store(time.Now().UnixNano())
 	e.file.text, _ = os.ReadFile(cfg.File)
+	e.file.inForce = e.file.text
 	facts, err := e.archive.Facts(ctx)
 	if err == nil && facts.Archive == "" && opts.Mode != Create && !awaitsNodes(facts) {
 		err = noCatalog(cfg)

@@ -29,7 +29,7 @@ func checkPaths(paths ...client.Path) error {
 
 // Offer implements client.Service.
 func (e *Engine) Offer(ctx context.Context, req client.OfferRequest) (client.OfferReply, error) {
-	if err := cmp.Or(checkBatch(len(req.Files)), e.checkConfig(ctx), e.file.checkRestrictions()); err != nil {
+	if err := cmp.Or(checkBatch(len(req.Files)), e.mayAdd(ctx)); err != nil {
 		return client.OfferReply{}, err
 	}
 	if req.Purpose != client.ToStore {
@@ -52,7 +52,7 @@ func (e *Engine) Fit(ctx context.Context, req client.FitRequest) (client.FitRepo
 
 // Put implements client.Service.
 func (e *Engine) Put(ctx context.Context, opts client.PutOptions, src client.Source, progress client.ProgressFunc) (client.PutReply, error) {
-	if err := e.begin(ctx, fleet.Brisk); err != nil {
+	if err := e.beginAdding(ctx); err != nil {
 		return client.PutReply{}, err
 	}
 	defer e.wake()
@@ -122,6 +122,9 @@ func (e *Engine) Undelete(ctx context.Context, req client.UndeleteRequest) (clie
 
 // Move implements client.Service.
 func (e *Engine) Move(ctx context.Context, req client.MoveRequest) (client.ChangeReport, error) {
+	if err := e.mayAdd(ctx); err != nil && !req.DryRun {
+		return client.ChangeReport{}, err
+	}
 	return e.change(ctx, req.DryRun, func() (client.ChangeReport, error) { return e.archive.Move(ctx, req) }, req.From, req.To)
 }
 

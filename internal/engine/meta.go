@@ -5,7 +5,6 @@ import (
 
 	"github.com/gems-archive/gems/client"
 	"github.com/gems-archive/gems/internal/archive"
-	"github.com/gems-archive/gems/internal/fleet"
 	"github.com/gems-archive/gems/metadb"
 )
 
@@ -39,7 +38,7 @@ func (e *Engine) MetaKeys(ctx context.Context) ([]string, error) {
 func (e *Engine) SetMeta(ctx context.Context, req client.SetMetaRequest) (client.SetMetaReport, error) {
 	err := checkBatch(len(req.Changes))
 	if err == nil && !req.DryRun {
-		err = e.begin(ctx, fleet.Brisk)
+		err = e.beginAdding(ctx)
 	}
 	if err != nil {
 		return client.SetMetaReport{}, err

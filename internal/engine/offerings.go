@@ -1,11 +1,9 @@
 package engine
 
 import (
-	"cmp"
 	"context"
 
 	"github.com/gems-archive/gems/client"
-	"github.com/gems-archive/gems/internal/fleet"
 	"github.com/gems-archive/gems/metadb"
 )
 
@@ -26,7 +24,7 @@ func (e *Engine) Withdraw(ctx context.Context, req client.WithdrawRequest) (clie
 
 // RequestResult implements client.Service.
 func (e *Engine) RequestResult(ctx context.Context, req client.ResultRequest, progress client.ProgressFunc) (client.RunResult, error) {
-	if err := cmp.Or(e.begin(ctx, fleet.Brisk), e.file.checkRestrictions()); err != nil {
+	if err := e.beginAdding(ctx); err != nil {
 		return client.RunResult{}, err
 	}
 	defer e.wake()

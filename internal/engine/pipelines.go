@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"cmp"
 	"context"
 	"net"
 	"path/filepath"
@@ -97,17 +96,18 @@ func (e *Engine) stageHost(cfg *config.Config, peer mesh.Peer, folders []client.
 	return h
 }
 
-// pipelineCauses calls a person for a pipeline that has failed.
-func pipelineCauses(r *metadb.Reader, found causes) {
+// failedPipelines is empty if there are none.
+func failedPipelines(r *metadb.Reader) string {
 	failed := 0
 	for _, p := range r.Pipelines("") {
 		if p.State == client.PipelineFailed {
 			failed++
 		}
 	}
-	if failed > 0 {
-		found.addf("pipelines", "%s failed; `gemsctl pipeline ls` says why", fleet.Count(failed, "pipeline has", "pipelines have"))
+	if failed == 0 {
+		return ""
 	}
+	return fleet.Count(failed, "pipeline has", "pipelines have") + " failed; `gemsctl pipeline ls` says why"
 }
 
 // StartPipeline implements client.Service.
@@ -115,7 +115,7 @@ func (e *Engine) StartPipeline(ctx context.Context, spec client.PipelineSpec) (c
 	if e.mode != Daemon {
 		return client.Pipeline{}, errPipelinesNeedDaemon
 	}
-	if err := cmp.Or(e.checkConfig(ctx), e.file.checkRestrictions()); err != nil {
+	if err := e.mayAdd(ctx); err != nil {
 		return client.Pipeline{}, err
 	}
 	return e.pipelines.Start(ctx, spec, access.PrincipalOf(ctx))

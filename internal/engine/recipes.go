@@ -11,7 +11,7 @@ import (
 
 // Make implements client.Service.
 func (e *Engine) Make(ctx context.Context, req client.RunRequest, progress client.ProgressFunc) ([]client.RunResult, error) {
-	if err := cmp.Or(e.begin(ctx, fleet.Brisk), e.file.checkRestrictions()); err != nil {
+	if err := e.beginAdding(ctx); err != nil {
 		return nil, err
 	}
 	defer e.wake()
@@ -20,7 +20,7 @@ func (e *Engine) Make(ctx context.Context, req client.RunRequest, progress clien
 
 // AddRecipe implements client.Service.
 func (e *Engine) AddRecipe(ctx context.Context, req client.AddRecipeRequest) (client.Recipe, error) {
-	if err := cmp.Or(e.begin(ctx, fleet.Brisk), e.file.checkRestrictions()); err != nil {
+	if err := e.beginAdding(ctx); err != nil {
 		return client.Recipe{}, err
 	}
 	defer e.wake()

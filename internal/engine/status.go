@@ -87,8 +87,11 @@ func (e *Engine) knownStatus(ctx context.Context, silent policies.Set) (status c
 					Reason: "it is not part of the archive; run `gemsctl init` to add it, or take it out of the configuration if it was forgotten"})
 			}
 		}
-		status.Notes = slices.Concat(archiveNotes(facts, s), storeNotes(s, status.Stores), idleRules(s, totals), sharedDisks(s.View), poolNotes(r, s.View), scratchNotes(s), e.nodeNotes(r),
+		status.Notes = slices.Concat(archiveNotes(facts, s), storeNotes(s, status.Stores), idleRules(s, totals), barredCopies(s), sharedDisks(s.View), poolNotes(r, s.View), scratchNotes(s), e.nodeNotes(r),
 			outgrownNotes(s.Groups, hostMemory()))
+		if failed := failedPipelines(r); failed != "" {
+			status.Notes = append(status.Notes, failed+".")
+		}
 		e.addStreams(r, &status)
 		if refused := e.file.refusal(); refused != nil {
 			status.Notes = append(status.Notes, refused.Error()+".")
@@ -182,12 +185,27 @@ func storeNotes(s *archive.Survey, rows []client.StoreStatus) (notes []string) {
 
 // idleRules points out the rules that govern no file, which is how a mistyped pattern shows.
 func idleRules(s *archive.Survey, totals []metadb.Total) (notes []string) {
+	unseen, _ := s.UnseenRules(totals)
 	for _, rule := range s.Rules {
-		if len(totals) > 0 && len(rule.Match) > 0 && !slices.ContainsFunc(totals, func(t metadb.Total) bool { return t.Demand.Rule == rule.Name }) {
+		if len(totals) > 0 && len(rule.Match) > 0 && !archive.Governs(rule.Name, totals) && !slices.Contains(unseen, rule.Name) {
 			notes = append(notes, fmt.Sprintf("Rule %s matches no file; check its patterns %q.", rule.Name, rule.Match))
 		}
 	}
 	return notes
+}
+
+// barredCopies points out what an edited rule, or a move, has left where it may not be.
+func barredCopies(s *archive.Survey) []string {
+	var barred policies.Set
+	for _, g := range s.Groups {
+		if len(g.Demands) > 0 && !g.Journal {
+			barred = barred.Union(g.Good.Without(s.Permitted(g.Holding)).Without(g.Spare))
+		}
+	}
+	if barred.Empty() {
+		return nil
+	}
+	return []string{"Some copies on " + s.ListBriefly(barred) + " are of files whose rules do not allow them there; `gemsctl gc` removes those once the rules are met elsewhere."}
 }
 
 // Problems implements client.Service.

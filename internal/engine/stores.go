@@ -273,12 +273,14 @@ func (e *Engine) replaceStore(ctx context.Context, v *fleet.View, c config.Store
 
 func (e *Engine) forget(ctx context.Context, m fleet.Member, req client.StoreRequest) (string, error) {
 	var stranded int64
+	var unseen policies.Set
 	if err := e.archive.DB.View(ctx, func(r *metadb.Reader) {
-		s := e.archive.SurveyIn(r)
+		s, totals := e.archive.SurveyIn(r), r.Totals()
+		_, unseen = s.UnseenRules(totals)
 		onlyThere := func(id metadb.GroupID) bool {
 			return s.Group(id).Good == policies.Only(m.ID) || m.Unread && s.Group(id).Good.Empty()
 		}
-		for _, t := range r.Totals() {
+		for _, t := range totals {
 			if slices.ContainsFunc(t.Shape, onlyThere) {
 				stranded += t.Files
 			}
@@ -291,12 +293,16 @@ func (e *Engine) forget(ctx context.Context, m fleet.Member, req client.StoreReq
 		has = "has not been read, and may have"
 	}
 	last := fmt.Sprintf("%s %s the last good copy of %s", m.Name, has, fleet.Count(stranded, "file", "files"))
+	if unseen.Has(m.ID) {
+		last = m.Name + " has not been read, and may have files that the catalog knows nothing of"
+	}
+	harmless := stranded == 0 && !unseen.Has(m.ID)
 	switch {
-	case req.DryRun && stranded == 0:
+	case req.DryRun && harmless:
 		return "Every file on " + m.Name + " has a good copy elsewhere, so forgetting it would lose nothing. Nothing was changed.", nil
 	case req.DryRun:
 		return last + ". Nothing was changed.", nil
-	case stranded > 0 && !req.Yes:
+	case !harmless && !req.Yes:
 		return "", fmt.Errorf("%s; bring it back and drain it, or add --yes to give that up", last)
 	}
 	defer e.wake()

@@ -57,7 +57,7 @@ func (e *Engine) shelf() keeper.Shelf {
 }
 
 func (e *Engine) writeForStream(ctx context.Context, change func() error) error {
-	if err := cmp.Or(e.checkConfig(ctx), e.file.checkRestrictions()); err != nil {
+	if err := e.mayAdd(ctx); err != nil {
 		return err
 	}
 	s, cfg := &e.streams, e.archive.Fleet.Config()

@@ -9,7 +9,6 @@ import (
 	"github.com/gems-archive/gems/client"
 	"github.com/gems-archive/gems/internal/archive"
 	"github.com/gems-archive/gems/internal/desk"
-	"github.com/gems-archive/gems/internal/fleet"
 	"github.com/gems-archive/gems/internal/route"
 )
 
@@ -25,7 +24,7 @@ func (e *Engine) deskOf(visit client.Visit) (_ desk.Remote, hangUp func()) {
 
 // Adopt implements client.Service.
 func (e *Engine) Adopt(ctx context.Context, req client.AdoptRequest, progress client.ProgressFunc) (client.PutReply, error) {
-	if err := cmp.Or(checkPaths(req.Root), e.begin(ctx, fleet.Brisk)); err != nil {
+	if err := cmp.Or(checkPaths(req.Root), e.beginAdding(ctx)); err != nil {
 		return client.PutReply{}, err
 	}
 	node, hangUp := e.deskOf(req.Visit)
