@@ -163,10 +163,12 @@ func TestPurgedStoreIsNotRecreated(t *testing.T) {
 func TestThingsInTheWay(t *testing.T) {
 	s, _ := adopted(t, sshtest.Options{})
 	Must(t, errors.Join(os.MkdirAll(s.path("folder/inner"), 0o700), os.Symlink(store.MarkerName, s.path("link")), syscall.Mkfifo(s.path("fifo"), 0o600)))
-	// A server that opens the FIFO waits for a writer, and would outlive the test.
-	writer, err := os.OpenFile(s.path("fifo"), os.O_RDWR, 0)
-	Must(t, err)
-	defer func() { Must(t, writer.Close()) }()
+	// A server that opens the FIFO waits for a writer. The store must cope with that, so one comes only at the end.
+	defer func() {
+		writer, err := os.OpenFile(s.path("fifo"), os.O_RDWR, 0)
+		Must(t, err)
+		Must(t, writer.Close())
+	}()
 	for _, name := range []string{"folder", "link", "fifo"} {
 		_, unhashed := s.Hash(t.Context(), name, store.NoTick)
 		for _, err := range []error{unhashed, TryStat(t, s, name), TryRead(t, s, name)} {
